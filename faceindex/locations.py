@@ -1,0 +1,59 @@
+"""Local paths and URLs, taken literally: `*`, `[1]`, `#` and `%` are ordinary characters."""
+
+import os
+import re
+from typing import TYPE_CHECKING
+
+from faceindex.errors import InputError
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
+
+Location = str | os.PathLike[str]
+
+
+def is_remote(location: str) -> bool:
+    return re.match(r"[a-zA-Z][a-zA-Z0-9+]+://", location) is not None
+
+
+def absolute(location: Location) -> str:
+    """The form of a location that means the same on the client and on every worker."""
+    text = os.fspath(location).removeprefix("file://")
+    if not is_remote(text):
+        return os.path.abspath(os.path.expanduser(text))
+    if re.match(r"[^/]+//[^/]*@", text):
+        # Locations are stored in the index and printed, so they must hold no secret.
+        raise InputError("a URL may not hold credentials: use the usual AWS settings instead")
+    return text.rstrip("/")
+
+
+def filesystem(location: str) -> "tuple[AbstractFileSystem, str]":
+    """The file system of an absolute location, and the path within it."""
+    import fsspec
+
+    if not is_remote(location):
+        return fsspec.filesystem("file"), location
+    protocol, path = location.split("://", 1)
+    try:
+        # A cached listing would hide what other writers do.
+        system = fsspec.filesystem(protocol, use_listings_cache=False)
+    except (ValueError, ImportError) as error:
+        raise InputError(f"cannot open {location}: {error}") from error
+    return system, location if protocol in ("http", "https") else path
+
+
+def read_bytes(location: str) -> bytes:
+    if not is_remote(location):
+        with open(location, "rb", buffering=0) as file:
+            return file.read()
+    system, path = filesystem(location)
+    return system.cat_file(path)
+
+
+def write_bytes(location: Location, data: bytes) -> None:
+    """Write one of the user's output files, with its folder."""
+    url = absolute(location)
+    system, path = filesystem(url)
+    if not is_remote(url):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+    system.pipe_file(path, data)

@@ -1,0 +1,1 @@
+"""The Dask stages: the only code that builds graphs or starts a cluster."""

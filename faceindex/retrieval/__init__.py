@@ -1,0 +1,1 @@
+"""Distances, ranks, metrics and thresholds."""

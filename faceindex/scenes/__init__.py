@@ -1,0 +1,1 @@
+"""Finding faces in cluttered scenes."""

@@ -1,0 +1,239 @@
+"""Every setting, declared once. The CLI, job files and Python all take these names."""
+
+import difflib
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, TypeVar
+
+from faceindex.errors import InputError
+
+METHODS = ("eigenfaces", "fisherfaces", "prm1", "prm2", "efm1", "efm2")
+DESCRIPTORS = ("pixels", "lighting", "gabor")
+SOLVERS = ("auto", "covariance", "svd", "subspace")
+MAX_CODE_LENGTH = 1024  # Above it, float32 products of int8 codes stop being exact.
+MIN_SIDE, MAX_SIDE = 8, 512
+
+Dims = int | Literal["auto"] | None
+Group = TypeVar("Group")
+
+
+def _setting(default: Any, parse: Callable[[Any], Any], metavar: str | None, help: str) -> Any:
+    return field(default=default, metadata={"parse": parse, "metavar": metavar, "help": help})
+
+
+def _choice(default: str | None, choices: tuple[str, ...], help: str) -> Any:
+    def parse(value: Any) -> str:
+        if value not in choices:
+            raise ValueError(f"choose one of {', '.join(choices)}")
+        return str(value)
+
+    return _setting(default, parse, "{" + ",".join(choices) + "}", help)
+
+
+def _flag(help: str) -> Any:
+    def parse(value: Any) -> bool:
+        if not isinstance(value, bool):
+            raise ValueError("give true or false")
+        return value
+
+    return _setting(False, parse, None, help)
+
+
+def _count(value: Any) -> int:
+    if not str(value).isdecimal() or int(value) < 1:
+        raise ValueError("give a whole number, 1 or more")
+    return int(value)
+
+
+def _seed(value: Any) -> int:
+    return 0 if str(value) == "0" else _count(value)
+
+
+def _dims(value: Any) -> Dims:
+    return "auto" if value == "auto" else _count(value)
+
+
+def _numbers(value: Any, length: int) -> tuple[float, ...]:
+    parts = re.split(r"[,xX×]", value) if isinstance(value, str) else list(value)
+    if len(parts) != length or not all(abs(float(part)) < 1e9 for part in parts):
+        raise ValueError(f"give {length} numbers")
+    return tuple(float(part) for part in parts)
+
+
+def _size(value: Any) -> tuple[int, ...]:
+    sides = _numbers(value, 2)
+    if not all(side.is_integer() and MIN_SIDE <= side <= MAX_SIDE for side in sides):
+        raise ValueError(f"width and height are whole numbers, with a limit of {MIN_SIDE} to {MAX_SIDE}")
+    return tuple(int(side) for side in sides)
+
+
+def _box(value: Any) -> tuple[float, ...] | None:
+    if isinstance(value, str) and value == "none":
+        return None
+    box = _numbers(value, 4)
+    if min(box[2:]) <= 0:
+        raise ValueError("width and height must be above 0")
+    return box
+
+
+def _rate(value: Any) -> float:
+    if not 0 < float(value) < 1:
+        raise ValueError("give a rate between 0 and 1, such as 0.01")
+    return float(value)
+
+
+def _text(value: Any) -> str:
+    return os.fspath(value)
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(_text(item) for item in value)
+
+
+def _pattern(value: Any) -> str:
+    if not re.compile(value).groups:
+        raise ValueError("put the subject in brackets, as in '(.+)_[0-9]+'")
+    return str(value)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which images of a source to take"""
+
+    subject_pattern: str | None = _setting(
+        None, _pattern, "REGEX", "take the subject from the relative path (group 1), not from the subfolder"
+    )
+    include: tuple[str, ...] = _setting((), _texts, "GLOB", "take only the paths that match; may repeat")
+    exclude: tuple[str, ...] = _setting((), _texts, "GLOB", "leave out the paths that match; may repeat")
+    id_prefix: str = _setting("", _text, "TEXT", "put this before every id, to keep two sources apart")
+
+
+@dataclass(frozen=True)
+class Framing:
+    """Where the face is in an image"""
+
+    size: tuple[int, int] = _setting((64, 96), _size, "WxH", "size of the aligned faces (64x96)")
+    crop: tuple[float, float, float, float] | None = _setting(
+        None, _box, "X,Y,W,H", "the face's region in every image; 'none' clears a stored one"
+    )
+    detect: bool = _flag("find the main face in each photo")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How faces become codes"""
+
+    preset: str = _choice("accurate", ("accurate", "paper"), "the values for all options not given (accurate)")
+    method: str = _choice("efm1", METHODS, "the projection after PCA (efm1)")
+    descriptor: str | None = _choice(None, DESCRIPTORS, "what is measured in each face")
+    code_length: int | None = _setting(None, _count, "N", "bytes in a code")
+    pca_dims: Dims = _setting(None, _dims, "M|auto", "principal components kept")
+    whiten_dims: Dims = _setting(None, _dims, "S|auto", "within-class axes that efm2 keeps")
+    solver: str = _choice("auto", SOLVERS, "how PCA is computed (auto: the cheapest)")
+
+
+@dataclass(frozen=True)
+class Decision:
+    """When a face counts as known"""
+
+    fpir: float = _setting(0.01, _rate, "RATE", "share of strangers that may get a name (0.01)")
+    threshold_rule: str = _choice(
+        "calibrated", ("calibrated", "paper"), "paper: the largest training distance (calibrated)"
+    )
+
+
+@dataclass(frozen=True)
+class Pruning:
+    """What a source no longer holds"""
+
+    prune: bool = _flag("delete the source's rows whose files are gone")
+
+
+@dataclass(frozen=True)
+class Search:
+    """How to search"""
+
+    k: int = _setting(10, _count, "K", "matches for each image (10)")
+    box: tuple[float, float, float, float] | None = _setting(None, _box, "X,Y,W,H", "the face's region")
+    eyes: tuple[float, float, float, float] | None = _setting(
+        None, lambda value: _numbers(value, 4), "LX,LY,RX,RY", "the eyes, the picture's left one first"
+    )
+    detect: bool = _flag("find the main face in each photo")
+    draw: str | None = _setting(None, _text, "FILE.png", "write a contact sheet of the matches")
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How retrieval is scored"""
+
+    match: str | None = _choice(
+        None, ("nearest", "mean"), "match a subject's nearest image, or its mean (the six methods in compare)"
+    )
+    report: str | None = _setting(None, _text, "FILE.html", "write a self-contained report")
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """What is evaluated"""
+
+    probes: str | None = _setting(None, _text, "SOURCE", "search these, not every image of the index")
+    as_indexed: bool = _flag("score the stored codes without cross-fitting: faster, and optimistic")
+    max_rank: int = _setting(100, _count, "R", "ranks are exact up to here (100)")
+    by: str | None = _setting(None, _text, "COLUMN", "break the rates down by a manifest column")
+    output: str | None = _setting(None, _text, "FILE.parquet", "write a row for each probe")
+    scores: str | None = _setting(None, _text, "FILE.csv", "write every pair's score as bob.bio reads it")
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """How the images are split"""
+
+    train_per_subject: int = _setting(2, _count, "N", "training images of each subject (2)")
+    splits: int = _setting(5, _count, "N", "random splits (5)")
+    seed: int = _setting(0, _seed, "N", "seed of the splits (0)")
+
+
+@dataclass(frozen=True)
+class Scanning:
+    """How scenes are searched"""
+
+    min_face: int | None = _setting(None, _count, "PIXELS", "width of the smallest face to look for")
+    rule: str = _choice("gradients", ("gradients", "literal"), "literal: the paper's rule on pixels")
+    draw: str | None = _setting(None, _text, "DIR", "write each scene with its boxes and names")
+    output: str | None = _setting(None, _text, "FILE.parquet", "write a row for each face")
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Where the work runs"""
+
+    workers: int | None = _setting(None, _count, "N", "start this many local worker processes")
+    memory_limit: str | None = _setting(None, str, "SIZE", "memory of each local worker, such as 3GB")
+    scheduler: str | None = _setting(None, _text, "ADDRESS", "submit to this scheduler, or scheduler file")
+
+
+def names(*groups: type) -> list[str]:
+    return [setting.name for group in groups for setting in fields(group)]
+
+
+def check_names(given: Iterable[str], allowed: list[str]) -> None:
+    """Refuse a misspelt setting, and suggest the right one."""
+    for name in given:
+        if name not in allowed:
+            close = difflib.get_close_matches(name.lower(), allowed, n=1)
+            hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(allowed)}"
+            raise InputError(f"unknown setting {name!r}: {hint}")
+
+
+def pick(group: type[Group], options: Mapping[str, Any], stored: Any = None) -> Group:
+    """A group's settings: those among `options`, checked, over the `stored` ones, over the defaults."""
+    values = dict(vars(stored)) if stored else {}
+    for setting in fields(group):  # type: ignore[arg-type]
+        if (value := options.get(setting.name)) is not None:
+            try:
+                values[setting.name] = setting.metadata["parse"](value)
+            except (ValueError, TypeError, re.error) as error:
+                raise InputError(f"--{setting.name.replace('_', '-')} {value}: {error}") from None
+    return group(**values)

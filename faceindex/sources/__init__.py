@@ -1,0 +1,1 @@
+"""Folders, manifests and Zarr groups, as one table of entries."""

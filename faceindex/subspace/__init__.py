@@ -1,0 +1,1 @@
+"""Moments, eigen-solvers, the six projections and quantisation."""
