@@ -1,0 +1,119 @@
+"""Find and frame the main face of a photo with OpenCV's frontal cascade."""
+
+import os
+import threading
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from faceindex.errors import InputError
+
+Box = tuple[float, float, float, float]
+
+FRAME = (0.85, 1.275)  # The face's width and height, in sides of the cascade's square: LFW's usual crop.
+SEARCH_SIDE = 400  # Photos are searched at no more than this many pixels squared.
+MARGIN = 0.1  # Added round a photo, since the square of a tightly cropped face leaves the frame.
+CLOSE_UP = 96  # Pixels across the patch in which a candidate is examined,
+CLOSE_UP_FACE = 48  # and across the candidate in it.
+MIN_VOTES = 12  # Windows that must agree in the close-up.
+RIVAL_VOTES = 0.4  # A candidate with less than this share of the best one's votes is spurious.
+LIKE_SIZE = 0.8
+
+_local = threading.local()
+
+
+class _Square(NamedTuple):
+    x: float  # of the centre
+    y: float
+    side: float
+    votes: int = 0
+
+
+def main_face(grey: np.ndarray) -> Box:
+    """The region (x, y, width, height) of the largest face. It may leave the frame."""
+    examined = (_examine(grey, square) for square in _candidates(grey))
+    squares = [square for square in examined if square]
+    if not squares:
+        raise InputError("no face found")
+    squares.sort(key=lambda square: -square.votes)
+    faces: list[_Square] = []
+    for square in squares:
+        if square.votes >= RIVAL_VOTES * squares[0].votes and not any(_overlap(square, f) for f in faces):
+            faces.append(square)
+    largest, *others = sorted(faces, key=lambda face: -face.side)
+    if others and others[0].side > LIKE_SIZE * largest.side:
+        raise InputError("several faces of like size")
+    return _frame(largest)
+
+
+def face_near(grey: np.ndarray, box: Box) -> Box | None:
+    """The region that `main_face` would give the face at about `box`, or None if the cascade sees none."""
+    x, y, width, height = box
+    square = _examine(grey, _Square(x + width / 2, y + height / 2, width / FRAME[0]))
+    return _frame(square) if square else None
+
+
+def _cascade() -> "cv2.CascadeClassifier":
+    # A classifier keeps the image it is working on, so threads cannot share one.
+    if not hasattr(_local, "cascade"):
+        folder = cv2.data.haarcascades  # type: ignore[attr-defined]
+        _local.cascade = cv2.CascadeClassifier(os.path.join(folder, "haarcascade_frontalface_alt2.xml"))
+    return _local.cascade
+
+
+def _candidates(grey: np.ndarray) -> list[_Square]:
+    """Whatever the cascade takes for a face, in a quick search of the whole photo."""
+    height, width = grey.shape
+    scale = min(1.0, SEARCH_SIDE / (height * width) ** 0.5)
+    if min(height, width) * scale < 1:
+        return []
+    small = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    pad = round(MARGIN * min(small.shape))
+    padded = cv2.copyMakeBorder(small, pad, pad, pad, pad, cv2.BORDER_REPLICATE)
+    hits = _cascade().detectMultiScale(padded, scaleFactor=1.15, minNeighbors=1)
+    return [_Square((x + w / 2 - pad) / scale, (y + w / 2 - pad) / scale, w / scale) for x, y, w, _ in hits]
+
+
+def _examine(grey: np.ndarray, square: _Square) -> _Square | None:
+    """The mean of all the windows that fire in a close-up, which jitters far less than any one of them.
+
+    Close-ups have one size, so votes compare between faces. The second is centred by the first, so
+    the result hardly depends on where the search began.
+    """
+    for _ in range(2):
+        step = square.side / CLOSE_UP_FACE
+        left, top = square.x - step * CLOSE_UP / 2, square.y - step * CLOSE_UP / 2
+        patch = cut(grey, (left, top, step * CLOSE_UP, step * CLOSE_UP), (CLOSE_UP, CLOSE_UP))
+        hits = _cascade().detectMultiScale(patch, 1.04, minNeighbors=0, minSize=(34, 34), maxSize=(68, 68))
+        windows = [
+            _Square(left + (x + w / 2) * step, top + (y + w / 2) * step, w * step) for x, y, w, _ in hits
+        ]
+        near = [window[:3] for window in windows if _overlap(window, square, 0.25)]
+        if len(near) < MIN_VOTES / 3:
+            return None
+        x, y, side = np.mean(near, axis=0).tolist()
+        square = _Square(x, y, side, len(near))
+    return square if square.votes >= MIN_VOTES else None
+
+
+def cut(grey: np.ndarray, box: Box, size: tuple[int, int]) -> np.ndarray:
+    """A region stretched to `size`, with edge pixels replicated where it leaves the frame."""
+    x, y, width, height = box
+    # Sampled finely and then averaged, so that a large region does not alias.
+    fine = int(np.clip(np.ceil(width / size[0]), 1, 4))
+    across, down = width / size[0] / fine, height / size[1] / fine
+    matrix = np.array([[across, 0, x + (across - 1) / 2], [0, down, y + (down - 1) / 2]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    shape = (size[0] * fine, size[1] * fine)
+    sampled = cv2.warpAffine(grey, matrix, shape, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.resize(sampled, size, interpolation=cv2.INTER_AREA)
+
+
+def _overlap(one: _Square, other: _Square, reach: float = 0.5) -> bool:
+    return max(abs(one.x - other.x), abs(one.y - other.y)) < reach * max(one.side, other.side)
+
+
+def _frame(square: _Square) -> Box:
+    width, height = FRAME[0] * square.side, FRAME[1] * square.side
+    return square.x - width / 2, square.y - height / 2, width, height
