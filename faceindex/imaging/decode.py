@@ -1,0 +1,185 @@
+"""File bytes, arrays and PIL images become upright 8-bit grey pixels, by one rule."""
+
+import importlib
+import io
+import re
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from faceindex.errors import InputError
+
+MAX_PIXELS = 128_000_000
+SIGNATURE_BYTES = 256  # `image_format` needs no more of a file.
+
+_SIGNATURES = {
+    "JPEG": rb"\xff\xd8\xff",
+    "PNG": rb"\x89PNG",
+    "PNM": rb"P[1-6f]\s+(?:#|\d+\s)",
+    "GIF": rb"GIF8[79]a",
+    "BMP": rb"BM.{12}[\x0c-\x7c]\0\0\0",
+    "WebP": rb"RIFF....WEBP",
+    "camera RAW": rb"II\*\0....CR|II[RU]|FUJIFILMCCD|....ftypcrx",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "JPEG 2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
+    "AVIF": rb"....ftyp(?:....){0,6}avi[fs]",
+    "HEIC": rb"....ftyp(?:hei|hev|mif1|msf1)",
+    "JPEG XL": rb"\xff\x0a|\0\0\0\x0cJXL ",
+    "Photoshop": rb"8BPS\0",
+    "OpenEXR": rb"v/1\x01",
+    "DICOM": rb".{128}DICM",
+}
+_SIGNATURE = re.compile(b"|".join(b"(%s)" % pattern for pattern in _SIGNATURES.values()), re.DOTALL)
+_NAMES = list(_SIGNATURES)
+# OpenCV cannot report a size without decoding, so these Pillow plugins read the headers.
+_PLUGINS = {
+    "PNG": "Png",
+    "PNM": "Ppm",
+    "GIF": "Gif",
+    "BMP": "Bmp",
+    "WebP": "WebP",
+    "TIFF": "Tiff",
+    "JPEG 2000": "Jpeg2K",
+    "AVIF": "Avif",
+}
+_JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_JPEG_FLAGS = {
+    1: cv2.IMREAD_GRAYSCALE,
+    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
+    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
+    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
+}
+
+# OpenCV would print its own lines about each bad file, which we report as a reject.
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_FATAL)
+
+
+class Header(NamedTuple):
+    format: str
+    width: int  # As stored, before any EXIF rotation.
+    height: int
+    has_exif: bool = False  # Known for JPEG only.
+
+
+def image_format(data: bytes) -> str | None:
+    """The name of the image format that `data` starts with, whether or not we can decode it."""
+    match = _SIGNATURE.match(data)
+    return _NAMES[match.lastindex - 1] if match and match.lastindex else None
+
+
+def read_header(data: bytes) -> Header:
+    """The format and size of an image file that is safe to decode."""
+    name = image_format(data)
+    if name is None:
+        raise InputError("not an image in a known format" if data else "the file is empty")
+    if name != "JPEG" and name not in _PLUGINS:
+        raise InputError(f"{name} images cannot be read: convert to JPEG or PNG")
+    header = _jpeg_header(data) if name == "JPEG" else _pillow_header(data, name)
+    if header.width * header.height > MAX_PIXELS:
+        raise _too_large(f"{header.width}x{header.height}")
+    return header
+
+
+def decode(data: bytes) -> np.ndarray:
+    """An image file's upright grey pixels, (height, width) uint8. The content decides the format."""
+    return read_pixels(data, read_header(data))
+
+
+def read_pixels(data: bytes, header: Header, reduction: int = 1) -> np.ndarray:
+    """Decode a file whose header was read. A JPEG can be reduced by 2, 4 or 8, which is quicker."""
+    is_jpeg = header.format == "JPEG"
+    # Each other codec has its own idea of grey and of 16 bits, so those go through `as_grey`.
+    flags = _JPEG_FLAGS[reduction] if is_jpeg else cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+    try:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error:
+        pixels = None
+    if pixels is None:
+        raise _damaged(header.format)
+    if is_jpeg:
+        return pixels
+    return as_grey(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if pixels.ndim == 3 else pixels)
+
+
+def as_grey(image: Any) -> np.ndarray:
+    """An array or a PIL image as contiguous (height, width) uint8.
+
+    Channels come last, as grey, grey + alpha, RGB or RGBA. Alpha is ignored, and grey is
+    0.299 R + 0.587 G + 0.114 B. Floats run from 0 to 1 if none is above 2, else from 0 to 255.
+    Wide integers are 16-bit, unless all would then be nearly black: those are 8-, 10- or 12-bit.
+    """
+    if hasattr(image, "getexif"):
+        image = _pillow_pixels(image)
+    pixels = np.asarray(image)
+    if pixels.dtype.kind not in "buif":
+        raise InputError(f"an image is an array of numbers or a PIL image, not {type(image).__name__}")
+    if pixels.size == 0 or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)):
+        raise InputError(f"an image has the shape (height, width) or (height, width, 3), not {pixels.shape}")
+    if pixels.ndim == 3:
+        pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
+    pixels = np.ascontiguousarray(pixels if pixels.dtype == np.uint8 else _eight_bits(pixels))
+    return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.ndim == 3 else pixels
+
+
+def _eight_bits(pixels: np.ndarray) -> np.ndarray:
+    low, high = float(pixels.min()), float(pixels.max())
+    if not np.isfinite([low, high]).all():
+        raise InputError("the image holds NaN or infinity")
+    if pixels.dtype.kind in "bf":
+        white = 1 if high <= 2 else 255
+        slack = white / 4  # Resampling and noise overshoot a little.
+        usable = low >= -slack and high <= max(2, white + slack)
+    else:
+        white = next((top for top in (255, 1023, 4095) if high <= top), 65535)
+        usable = low >= 0 and high <= white
+    if not usable:
+        raise InputError(f"pixel values run from {low:g} to {high:g}: scale them to 0..1 or 0..255")
+    return np.rint(pixels.astype(np.float32) * (255 / white)).clip(0, 255).astype(np.uint8)
+
+
+def _pillow_pixels(image: Any) -> np.ndarray:
+    from PIL import ImageOps
+
+    if image.width * image.height > MAX_PIXELS:
+        raise _too_large(f"{image.width}x{image.height}")
+    try:
+        upright = ImageOps.exif_transpose(image)
+        # `convert` would clip 16-bit and float pixels to white.
+        return np.asarray(upright if upright.mode[0] in "IF" else upright.convert("RGBA"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"the PIL image cannot be read: {error}") from error
+
+
+def _jpeg_header(data: bytes) -> Header:
+    """Walk the segments to the frame header. Pillow would hold the GIL ten times as long."""
+    at, has_exif = 2, False
+    while 0 <= (at := data.find(b"\xff", at)) < len(data) - 9:
+        marker = data[at + 1]
+        if marker in _JPEG_FRAME_MARKERS:
+            height, width = data[at + 5] << 8 | data[at + 6], data[at + 7] << 8 | data[at + 8]
+            return Header("JPEG", width, height, has_exif or data.find(b"Exif\0", at, at + 4096) > 0)
+        has_exif |= marker == 0xE1
+        is_bare = marker in (0x00, 0x01, 0xFF) or 0xD0 <= marker <= 0xD9
+        at += 1 if is_bare else 2 + (data[at + 2] << 8 | data[at + 3])
+    raise _damaged("JPEG")
+
+
+def _pillow_header(data: bytes, name: str) -> Header:
+    # `Image.open` would apply Pillow's own pixel limit, and warn below ours.
+    plugin = _PLUGINS[name]
+    reader = getattr(importlib.import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")
+    try:
+        return Header(name, *reader(io.BytesIO(data)).size)
+    except Exception as error:  # Plugins raise many types on a bad header.
+        if type(error).__name__ == "DecompressionBombError":
+            raise _too_large("its size") from error
+        raise _damaged(name) from error
+
+
+def _damaged(name: str) -> InputError:
+    return InputError(f"the {name} data is truncated or damaged")
+
+
+def _too_large(size: str) -> InputError:
+    return InputError(f"the image is too large: {size} is over the limit of {MAX_PIXELS:,} pixels")

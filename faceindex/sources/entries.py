@@ -1,0 +1,112 @@
+"""The table of entries that every kind of source is listed into, and the rules they all share."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from faceindex.errors import InputError
+from faceindex.settings import Selection
+
+ENTRY_SCHEMA = pa.schema(
+    [
+        ("id", pa.string()),
+        ("subject", pa.string()),
+        ("_location", pa.string()),  # The absolute file, or the Zarr group.
+        ("_row", pa.int64()),  # The row in a Zarr group.
+        ("_stamp", pa.string()),  # Changes when the content may have changed.
+        ("_bytes", pa.int64()),
+        ("_box", pa.list_(pa.float64())),
+        ("_eyes", pa.list_(pa.float64())),
+        ("_optional", pa.bool_()),  # True: skipped, not rejected, if it is no image at all.
+        ("_problem", pa.string()),  # A reason to reject it that the listing already knows.
+    ]
+)
+DIGEST = "_digest"
+REJECT_SCHEMA = pa.schema([(name, pa.string()) for name in ("id", "subject", "location", "reason")])
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a source holds. `entries` has the columns of ENTRY_SCHEMA, then a manifest's other ones."""
+
+    url: str
+    entries: pa.Table
+    skipped: int = 0
+    vector_length: int | None = None
+    synthetic: bool = False
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A slice of entries, read. Row i of `entries` describes `data[i]`, a face or a vector."""
+
+    data: np.ndarray
+    entries: pa.Table
+    rejects: pa.Table
+    skipped: int = 0
+
+
+def entry_table(**columns: Any) -> pa.Table:
+    """A table of ENTRY_SCHEMA, null in the columns not given."""
+    length = len(columns["id"])
+    arrays = [
+        pa.nulls(length, field.type)
+        if (values := columns.get(field.name)) is None
+        else pa.array(values, field.type)
+        for field in ENTRY_SCHEMA
+    ]
+    return pa.Table.from_arrays(arrays, schema=ENTRY_SCHEMA)
+
+
+def sort_entries(entries: pa.Table) -> pa.Table:
+    """Put each subject's images together, and the unlabelled ones last."""
+    return entries.sort_by([("subject", "ascending"), ("id", "ascending")])
+
+
+def select(names: Sequence[str], selection: Selection, url: str, warnings: list[str]) -> Sequence[int]:
+    """The positions of the names that `--include` and `--exclude` keep."""
+    kept: Sequence[int] = range(len(names))
+    for option, globs in (("include", selection.include), ("exclude", selection.exclude)):
+        if not globs:
+            continue
+        matchers = [_matcher(glob) for glob in globs]
+        for glob, matches in zip(globs, matchers, strict=True):
+            if not any(map(matches, names)):
+                warnings.append(f"--{option} {glob} matches nothing: paths look like {names[0]!r}")
+        matches = _matcher(*globs)
+        kept = [i for i in kept if bool(matches(names[i])) == (option == "include")]
+        if not kept:
+            raise InputError(f"--{option} leaves no image of {url}: paths look like {names[0]!r}")
+    return kept
+
+
+def _matcher(*globs: str) -> Callable[[str], Any]:
+    # `*` crosses folders already, and `**/` may also stand for no folder.
+    forms = {form for glob in globs for form in (glob, glob.replace("**/", ""))}
+    return re.compile("|".join(fnmatch.translate(form.removeprefix("./")) for form in forms)).match
+
+
+def match_subjects(names: Sequence[str], pattern: str, warnings: list[str]) -> list[str | None]:
+    """Group 1 of `--subject-pattern` in each name. A name that does not match is unlabelled."""
+    subjects = [(match[1] or None) if match else None for match in map(re.compile(pattern).search, names)]
+    if missed := subjects.count(None):
+        example = names[subjects.index(None)]
+        if missed == len(names):
+            raise InputError(f"--subject-pattern {pattern} matches no path: they look like {example!r}")
+        warnings.append(f"--subject-pattern leaves {missed:,} without a subject, such as {example!r}")
+    return subjects
+
+
+def check_unique(ids: Sequence[str], rows: Sequence[int], url: str) -> None:
+    if len(set(ids)) == len(ids):
+        return
+    first: dict[str, int] = {}
+    for name, row in zip(ids, rows, strict=True):
+        if first.setdefault(name, row) != row:
+            raise InputError(f"{url}: row {row} repeats the id {name!r} of row {first[name]}")

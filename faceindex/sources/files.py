@@ -1,0 +1,187 @@
+"""Walk, stamp and read files, on a disk or behind a URL."""
+
+import errno
+import os
+import stat
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
+
+from faceindex.errors import InputError
+from faceindex.locations import filesystem, is_remote, read_bytes
+
+REQUESTS = 16  # In flight at once, for each caller.
+_FEW_FILES = 8  # Up to this many in a remote folder, asking for each beats listing the folder.
+_LASTING_ERRORS = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG}
+# Most are TIFF files whose first image is a thumbnail, which would decode without an error.
+_RAW_EXTENSIONS = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".srw"}
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Status(NamedTuple):
+    stamp: str
+    size: int
+
+
+MISSING = Status("missing", 0)
+
+
+def concurrently(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`map` for calls that wait on the network. The first error cancels the calls not yet begun."""
+    with ThreadPoolExecutor(REQUESTS) as pool:
+        return list(pool.map(function, items))
+
+
+def is_folder(url: str) -> bool:
+    if not is_remote(url):
+        return os.path.isdir(url)
+    system, path = filesystem(url)
+    return not _is_web(url) and system.isdir(path)
+
+
+def walk(url: str, wanted: Callable[[str], bool], warnings: list[str]) -> dict[str, Status]:
+    """Every file below a folder, by relative path, but for those in subfolders whose name is not `wanted`."""
+    if not is_remote(url):
+        try:
+            return dict(_walk_disk(url, "", (os.path.realpath(url),), wanted, warnings))
+        except PermissionError as error:
+            raise InputError(f"cannot list {error.filename}: permission denied") from error
+    system, path = filesystem(url)
+    found = {}
+    for key, info in system.find(path, detail=True).items():
+        name = key[len(path) + 1 :]
+        *folders, last = name.split("/")
+        if last and info["type"] == "file" and all(map(wanted, folders)):
+            found[name] = _remote_status(info)
+    return found
+
+
+def _walk_disk(
+    folder: str, prefix: str, chain: tuple[str, ...], wanted: Callable[[str], bool], warnings: list[str]
+) -> Iterator[tuple[str, Status]]:
+    """`chain` holds the real paths of the folders from the top down to this one."""
+    with os.scandir(folder) as scan:
+        children = list(scan)
+    for child in children:
+        name = prefix + child.name
+        try:
+            info = child.stat()
+        except OSError as error:
+            if error.errno not in _LASTING_ERRORS:
+                raise
+            yield name, MISSING  # A link to nothing.
+            continue
+        if stat.S_ISREG(info.st_mode):
+            yield name, _disk_status(info)
+        elif stat.S_ISDIR(info.st_mode) and wanted(child.name):
+            real = os.path.realpath(child) if child.is_symlink() else os.path.join(chain[-1], child.name)
+            if child.is_symlink() and _leads_back(real, chain, wanted):
+                warnings.append(f"skipped the symlink {name!r}, which loops back into the source")
+            else:
+                yield from _walk_disk(child.path, name + "/", (*chain, real), wanted, warnings)
+
+
+def _leads_back(target: str, chain: tuple[str, ...], wanted: Callable[[str], bool]) -> bool:
+    """Whether a link's target holds the link, or is walked under its own name anyway."""
+    if any(os.path.commonpath([target, folder]) == target for folder in chain):
+        return True
+    return all(part != ".." and wanted(part) for part in os.path.relpath(target, chain[0]).split(os.sep))
+
+
+def statuses(urls: Sequence[str]) -> list[Status]:
+    """The status of each file, or MISSING."""
+    found: dict[str, Status] = {}
+    folders = defaultdict(list)
+    for url in urls:
+        if is_remote(url):
+            folders[url.rpartition("/")[0]].append(url)
+    crowded = [folder for folder, held in folders.items() if len(held) > _FEW_FILES and not _is_web(folder)]
+    for folder, listed in zip(crowded, concurrently(_list_remote, crowded), strict=True):
+        if listed is not None:
+            found |= {url: listed.get(url.rpartition("/")[2], MISSING) for url in folders.pop(folder)}
+    rest = [url for held in folders.values() for url in held]
+    found |= zip(rest, concurrently(_status, rest), strict=True)
+    return [found.get(url) or _status(url) for url in urls]
+
+
+def _list_remote(folder: str) -> dict[str, Status] | None:
+    system, path = filesystem(folder)
+    try:
+        return {
+            info["name"].rpartition("/")[2]: _remote_status(info) for info in system.ls(path, detail=True)
+        }
+    except FileNotFoundError:
+        return {}
+    except PermissionError:
+        return None  # A policy may allow reading and not listing.
+
+
+def _status(url: str) -> Status:
+    try:
+        if not is_remote(url):
+            return _disk_status(os.stat(url))
+        system, path = filesystem(url)
+        return _remote_status(system.info(path))
+    except OSError as error:
+        if _reason(error) is None:
+            raise
+        return MISSING
+
+
+def _disk_status(info: os.stat_result) -> Status:
+    return Status(f"{info.st_size}-{info.st_mtime_ns}-{info.st_ctime_ns}", info.st_size)
+
+
+def _remote_status(info: dict[str, Any]) -> Status:
+    size = info.get("size") or 0
+    version = next((info[key] for key in ("ETag", "etag", "mtime", "Last-Modified") if info.get(key)), "")
+    return Status(f"{size}-{version}", size)
+
+
+def read(url: str, limit: int | None = None) -> bytes:
+    """A file's bytes, or its first `limit`. InputError says that a retry would fail too."""
+    try:
+        if limit is None:
+            return read_bytes(url)
+        if not is_remote(url):
+            with open(url, "rb", buffering=0) as file:
+                return file.read(limit)
+        system, path = filesystem(url)
+        with system.open(path, "rb", cache_type="none") as file:
+            return file.read(limit)
+    except OSError as error:
+        if (reason := _reason(error)) is None:
+            raise
+        raise InputError(reason) from error
+
+
+def _reason(error: OSError) -> str | None:
+    """Why this one file cannot be read, or None if the fault may pass."""
+    if isinstance(error, FileNotFoundError):
+        return "the file is missing"
+    if isinstance(error, PermissionError):
+        # S3 also answers 403 to expired or wrong keys, which say nothing about the file.
+        code = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
+        return "permission denied" if code in (None, "AccessDenied", "403") else None
+    return os.strerror(error.errno or 0).lower() if error.errno in _LASTING_ERRORS else None
+
+
+def _is_web(url: str) -> bool:
+    return url.startswith(("http://", "https://"))
+
+
+def printable(name: str) -> str:
+    """A file's name with any bytes that are not UTF-8 escaped, since Arrow cannot hold them."""
+    return name if name.isascii() else name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def name_problem(name: str) -> str | None:
+    """Why a file is rejected for its name alone."""
+    if printable(name) != name:
+        return "the file's name is not UTF-8: rename it"
+    if name[-4:].lower() in _RAW_EXTENSIONS:
+        return "camera RAW images cannot be read: convert to JPEG or PNG"
+    return None

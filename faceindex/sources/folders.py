@@ -1,0 +1,103 @@
+"""List a folder of photos."""
+
+import re
+from contextlib import suppress
+
+from faceindex.errors import InputError
+from faceindex.imaging.decode import SIGNATURE_BYTES, image_format
+from faceindex.settings import Selection
+from faceindex.sources import files
+from faceindex.sources.entries import Listing, entry_table, match_subjects, select, sort_entries
+
+_IMAGE_EXTENSIONS = frozenset(
+    "jpg jpeg jpe jfif png apng pgm ppm pbm pnm pam pfm gif bmp dib webp tif tiff jp2 j2k jpf jpx avif "
+    "heic heif hif jxl psd exr hdr tga pcx ras dcm".split()
+)
+_SYSTEM_NAMES = frozenset(
+    {
+        "__macosx",
+        "thumbs.db",
+        "desktop.ini",
+        "@eadir",
+        "$recycle.bin",
+        "system volume information",
+        "lost+found",
+    }
+)
+_INDEX_FILE = re.compile(r"(.*/|)(?:manifests/\d{6,}\.json$|work/\d{6,}-)")
+_FILES_TO_SNIFF = 200
+
+
+def list_folder(url: str, selection: Selection) -> Listing:
+    warnings: list[str] = []
+    found = files.walk(url, _is_visible, warnings)
+    names = sorted(name for name in _outside_indexes(found, url) if _is_visible(name.rpartition("/")[2]))
+    skipped = len(found) - len(names)
+    _check_for_images(names, url)
+    if not selection.subject_pattern:
+        _check_for_wrapper(names, url, warnings)
+    names = [names[i] for i in select(names, selection, url, warnings)]
+    paths = [files.printable(name) for name in names]
+    if selection.subject_pattern:
+        subjects = match_subjects(paths, selection.subject_pattern, warnings)
+    else:
+        subjects = [path.partition("/")[0] if "/" in path else None for path in paths]
+    entries = entry_table(
+        id=[selection.id_prefix + path for path in paths],
+        subject=subjects,
+        _location=[f"{url}/{path}" for path in paths],
+        _stamp=[found[name].stamp for name in names],
+        _bytes=[found[name].size for name in names],
+        _optional=[_extension(name) not in _IMAGE_EXTENSIONS for name in names],
+        _problem=[files.name_problem(name) for name in names],
+    )
+    synthetic = ".synthetic" in found
+    return Listing(url, sort_entries(entries), skipped, synthetic=synthetic, warnings=tuple(warnings))
+
+
+def _is_visible(name: str) -> bool:
+    return not name.startswith(".") and name.lower() not in _SYSTEM_NAMES
+
+
+def _extension(name: str) -> str:
+    _, dot, extension = name.rpartition(".")
+    return extension.lower() if dot else ""
+
+
+def _outside_indexes(found: dict[str, files.Status], url: str) -> list[str]:
+    # A subject may be called "work", with photos named by date.
+    suspects = (name for name in found if "manifests/" in name or "work/" in name)
+    matches = (_INDEX_FILE.match(name) for name in suspects if _extension(name) not in _IMAGE_EXTENSIONS)
+    indexes = tuple({match[1] for match in matches if match and (match[1] or "manifests/" in match[0])})
+    if "" in indexes:
+        raise InputError(f"{url} is an index, not a source of images")
+    return [name for name in found if not name.startswith(indexes)]
+
+
+def _check_for_images(names: list[str], url: str) -> None:
+    if not names:
+        raise InputError(f"{url} holds no images: it is empty, or has only hidden files")
+    if len(names) > _FILES_TO_SNIFF or any(_extension(name) in _IMAGE_EXTENSIONS for name in names):
+        return
+    for name in names:
+        with suppress(InputError):
+            if image_format(files.read(f"{url}/{name}", SIGNATURE_BYTES)):
+                return
+    raise InputError(f"{url} holds no images, only other files such as {names[0]!r}")
+
+
+def _check_for_wrapper(names: list[str], url: str, warnings: list[str]) -> None:
+    """Refuse one subfolder of subfolders: those may be people, or one person's albums."""
+    images = [name for name in names if _extension(name) in _IMAGE_EXTENSIONS] or names
+    nested = [name for name in images if "/" in name]
+    # The names are sorted, so the first and the last share a folder only if all do.
+    if not nested or (top := nested[0].partition("/")[0]) != nested[-1].partition("/")[0]:
+        return
+    deeper = sum(name.count("/") > 1 for name in nested)
+    if 2 * deeper > len(nested):
+        raise InputError(
+            f"everything in {url} is inside the wrapper folder {top!r}: give {url}/{top} as the source, "
+            "or --subject-pattern '^([^/]+)/' if it is all one subject"
+        )
+    if len(nested) > 1:
+        warnings.append(f"{url} has one subfolder, so its images are all of one subject, {top!r}")

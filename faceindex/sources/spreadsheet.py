@@ -1,0 +1,79 @@
+"""Read a CSV manifest as spreadsheets save it. Every cell stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+
+from faceindex.errors import InputError
+
+_SEPARATORS = "\t;|,"  # A header with a comma and another of these has the comma inside a name.
+_HEADER = re.compile(
+    rf'^(?:.*[{_SEPARATORS}])?[^\S\n]*"? *path *"?[^\S\n]*(?:[{_SEPARATORS}].*)?$', re.I | re.M
+)
+_NO_SEPARATOR = "\x1f"
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d?[.,]\d{3}")  # No coordinate reaches 100,000.
+
+
+def read_csv(data: bytes, url: str) -> tuple[list[str], list[list[str]], list[int], str]:
+    """The header, the columns of trimmed cells, each row's line number, and the separator."""
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+    except UnicodeDecodeError:
+        raise InputError(f"{url} is neither Parquet nor UTF-8 text: save the manifest as CSV UTF-8") from None
+    found = _HEADER.search(text)
+    if not found:
+        raise InputError(f"{url} has no header row with a 'path' column: it starts {text[:60]!r}")
+    separator = _separator(found[0])
+    # Strict parsing catches a quote left open, but would also refuse spaces after a closing one.
+    body = re.sub(rf'(?<!")" +(?=[{separator}\n]|\Z)', '"', text[found.start() :])
+    reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=True)
+    above = line = text.count("\n", 0, found.start())
+    header: list[str] = []
+    rows, lines = [], []
+    try:
+        for row in reader:
+            cells, line = [cell.strip() for cell in row], above + reader.line_num
+            if not header:
+                header = cells
+            elif any(cells[len(header) :]):
+                raise InputError(f"{url}: row {line} has more cells than the header: quote any {separator!r}")
+            elif any(cells) and cells != header:
+                rows.append(cells + [""] * (len(header) - len(cells)))
+                lines.append(line)
+    except csv.Error as error:
+        raise InputError(f"{url}: row {line + 1} has a stray quote ({error})") from None
+    return header, [[row[i] for row in rows] for i in range(len(header))], lines, separator
+
+
+def _separator(header: str) -> str:
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    try:
+        return sniffer.sniff(re.sub(r'"[^"]*"', "name", header), _SEPARATORS).delimiter
+    except csv.Error:
+        return _NO_SEPARATOR  # One column.
+
+
+def decimal_mark(cells: Iterable[str], separator: str) -> str | None:
+    """The decimal mark that a file's numbers show, or None if they leave it open."""
+    for cell in cells:
+        last = max(cell.rfind("."), cell.rfind(","))
+        if last >= 0 and not _THOUSANDS.fullmatch(cell):
+            return cell[last]
+    return "." if separator == "," and not any("," in cell for cell in cells) else None
+
+
+def parse_number(cell: str, mark: str | None) -> float:
+    """A number with either decimal mark. ValueError says why it is none."""
+    marks = re.findall(r"[.,]", cell)
+    if _THOUSANDS.fullmatch(cell) and marks[0] != mark:
+        raise ValueError("may have decimals or thousands: write it without a thousands separator")
+    if len(set(marks)) == 2:
+        cell = cell.replace(marks[0], "")
+    try:
+        return float(
+            re.sub(r"(?<=\d)[ '’\xa0\u202f](?=\d{3}\b)", "", cell).replace(",", ".").replace("−", "-")
+        )
+    except ValueError:
+        raise ValueError("is not a number") from None
