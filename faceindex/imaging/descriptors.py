@@ -3,53 +3,92 @@
 import cv2
 import numpy as np
 
-_GRID = (12, 8)
+from faceindex.errors import InputError
+from faceindex.imaging.filters import LIMIT, blur, gabor_magnitudes
+
+_BATCH_PIXELS = 100_000  # A batch's intermediate arrays stay in the cache.
+
+_UNIT = 512  # Whole-number steps to one unit of log intensity, or of local contrast.
+_LOG = np.rint(_UNIT * np.log(np.arange(256) + 2)).astype(np.float32)
+_CONTRAST_FLOOR = 0.04 * _UNIT  # Below it lies sensor noise, which should not be amplified.
+_DETAIL_SIGMA = 2.0
+
+_WIDTH, _HEIGHT = 64, 96  # Lengths are in the pixels of a face of this size.
+_WAVELENGTHS = (4.0, 6.5, 10.5, 17.0)
+_ENVELOPE = 0.52  # A wave's Gaussian σ, in wavelengths.
 _ORIENTATIONS = 8
-_WAVELENGTHS = (4.0, 6.0, 9.0, 13.0)
+_SAMPLES = (24, 16)  # Where magnitudes are measured, as (rows, columns).
+_CELLS = (12, 8)  # Where they are pooled.
+_POOL_SIGMA = 0.7  # In samples.
+_GAIN = 8  # Faces then span most of a byte.
 
 
 def describe(kind: str, faces: np.ndarray) -> np.ndarray:
-    """(n, height, width) uint8 faces to (n, d) uint8 descriptors."""
+    """(n, height, width) uint8 faces to (n, d) uint8 rows. A face's row is the same in any batch."""
+    if faces.ndim != 3 or faces.dtype != np.uint8:
+        raise InputError(f"faces must be uint8 (n, height, width), not {faces.dtype} {faces.shape}")
     n, height, width = faces.shape
+    d = length(kind, (width, height))
     if kind == "pixels":
-        return np.ascontiguousarray(faces).reshape(n, height * width)
-    rows = np.empty((n, length(kind, (width, height))), np.uint8)
-    for row, face in zip(rows, faces, strict=True):
-        row[:] = (_gabor if kind == "gabor" else _lighting)(face).ravel()
+        return np.ascontiguousarray(faces).reshape(n, d)
+    measure = _gabor if kind == "gabor" else _lighting
+    rows = np.empty((n, d), np.uint8)
+    step = max(1, _BATCH_PIXELS // max(height * width, _HEIGHT * _WIDTH))
+    for start in range(0, n, step):
+        values = measure(faces[start : start + step])
+        rows[start : start + step] = np.rint(values.clip(0, 255)).reshape(-1, d)
     return rows
 
 
 def length(kind: str, size: tuple[int, int]) -> int:
-    return len(mirror(kind, size))
+    """The number of values in the descriptor of a face of (width, height)."""
+    if kind == "gabor":
+        return len(_WAVELENGTHS) * _ORIENTATIONS * _CELLS[0] * _CELLS[1] // 2
+    if kind in ("pixels", "lighting"):
+        return size[0] * size[1]
+    raise InputError(f"unknown descriptor {kind!r}")
 
 
 def mirror(kind: str, size: tuple[int, int]) -> np.ndarray:
-    """The permutation of a descriptor that a left-right flip of the face causes."""
-    if kind != "gabor":
-        return np.arange(size[0] * size[1]).reshape(size[::-1])[:, ::-1].ravel()
-    shape = (len(_WAVELENGTHS), _ORIENTATIONS, *_GRID)
-    return np.arange(np.prod(shape)).reshape(shape)[:, -np.arange(_ORIENTATIONS), :, ::-1].ravel()
+    """The permutation that a left-right flip of the face causes. For `gabor` it is the identity."""
+    order = np.arange(length(kind, size))
+    return order if kind == "gabor" else order.reshape(size[::-1])[:, ::-1].ravel()
 
 
-def _lighting(face: np.ndarray) -> np.ndarray:
-    log = np.log(face.astype(np.float32) + 4)
-    detail = cv2.GaussianBlur(log, (0, 0), 1) - cv2.GaussianBlur(log, (0, 0), 2)
-    return np.rint(127.5 + 127 * np.tanh(detail / (2 * np.abs(detail).mean() + 1e-3)))
+def _detail(faces: np.ndarray, sigma: float) -> np.ndarray:
+    """Fine detail over local contrast, as a stack. Light multiplies, so on a log scale it subtracts out."""
+    n, height, width = faces.shape
+    stack = cv2.LUT(faces.swapaxes(0, 1).reshape(height, n * width), _LOG).reshape(height, n, width)
+    stack -= stack.min(axis=0).min(axis=1)[:, None]  # Rounded taps would leave ripples on a flat image.
+    stack -= blur(stack, sigma)
+    stack /= (blur(np.abs(stack), sigma) + _CONTRAST_FLOOR) / _UNIT
+    return np.rint(stack, out=stack).clip(-LIMIT, LIMIT, out=stack)
 
 
-def _waves(side: int, points: int, wavelength: float, cosines: np.ndarray) -> np.ndarray:
-    offsets = np.arange(side) + 0.5 - (np.arange(points)[:, None] + 0.5) * side / points
-    phase = 2j * np.pi / wavelength * cosines[:, None, None] * offsets
-    return (np.exp(phase - 2 * (offsets / wavelength) ** 2) / wavelength).astype(np.complex64)
+def _lighting(faces: np.ndarray) -> np.ndarray:
+    sigma = max(1.0, _DETAIL_SIGMA * faces.shape[2] / _WIDTH)
+    return (128 + blur(_detail(faces, sigma), sigma / 2) * (96 / _UNIT)).swapaxes(0, 1)
 
 
-_ANGLES = np.arange(_ORIENTATIONS) * np.pi / _ORIENTATIONS
-_DOWN = np.stack([_waves(96, 24, w, np.sin(_ANGLES)) for w in _WAVELENGTHS])
-_ACROSS = np.stack([_waves(64, 16, w, np.cos(_ANGLES)) for w in _WAVELENGTHS]).swapaxes(2, 3).copy()
+def _gabor(faces: np.ndarray) -> np.ndarray:
+    """Roots of pooled Gabor magnitudes, as (n, wavelength, orientation, row, column) of half a face."""
+    stack = _detail(_at_working_size(faces), _DETAIL_SIGMA)
+    halved = blur(stack, 1.0, (_HEIGHT // 2, _WIDTH // 2))  # Enough for long waves, and far cheaper.
+    bands = []
+    for wavelength in _WAVELENGTHS:
+        source, period = (stack, wavelength) if wavelength < 8 else (halved, wavelength / 2)
+        magnitudes = gabor_magnitudes(source, period, _ENVELOPE * period, _ORIENTATIONS, _SAMPLES)
+        bands.append(blur(magnitudes, _POOL_SIGMA, _CELLS))
+    roots = np.sqrt(np.stack(bands).transpose(3, 0, 1, 2, 4).copy())
+    # What differs between a face's two sides is mostly pose and light. Adding the mirror image drops it,
+    # as mirrored training copies would, with half the rows and half the columns.
+    half = _CELLS[1] // 2
+    return _GAIN * (roots[..., :half] + roots[:, :, -np.arange(_ORIENTATIONS), :, : half - 1 : -1])
 
 
-def _gabor(face: np.ndarray) -> np.ndarray:
-    log = np.log(cv2.resize(face, (64, 96), interpolation=cv2.INTER_AREA).astype(np.float32) + 4)
-    log -= cv2.GaussianBlur(log, (0, 0), 4)
-    cells = np.abs(_DOWN @ log @ _ACROSS).reshape(-1, _GRID[0], 2, _GRID[1], 2).sum((2, 4))
-    return np.rint(np.minimum(255, 600 * np.sqrt(cells / (cells.sum(0) + 0.01))))
+def _at_working_size(faces: np.ndarray) -> np.ndarray:
+    _, height, width = faces.shape
+    if (width, height) == (_WIDTH, _HEIGHT):
+        return faces
+    method = cv2.INTER_AREA if width >= _WIDTH and height >= _HEIGHT else cv2.INTER_LINEAR_EXACT
+    return np.stack([cv2.resize(face, (_WIDTH, _HEIGHT), interpolation=method) for face in faces])
