@@ -126,7 +126,7 @@ class Recipe:
     """How faces become codes"""
 
     preset: str = _choice("accurate", ("accurate", "paper"), "the values for all options not given (accurate)")
-    method: str = _choice("efm1", METHODS, "the projection after PCA (efm1)")
+    method: str | None = _choice(None, METHODS, "the projection after PCA (efm1)")
     descriptor: str | None = _choice(None, DESCRIPTORS, "what is measured in each face")
     code_length: int | None = _setting(None, _count, "N", "bytes in a code")
     pca_dims: Dims = _setting(None, _dims, "M|auto", "principal components kept")

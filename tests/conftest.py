@@ -1,4 +1,6 @@
+import logging
 import os
+import uuid
 from pathlib import Path
 
 import pytest
@@ -15,3 +17,37 @@ def data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("FACEINDEX_TEST_DATA names no folder")
     return Path(folder).resolve()
+
+
+@pytest.fixture(params=["native", "portable"])
+def kernel(request, monkeypatch):
+    """Runs a test on this CPU's kernels, and on those for other CPUs."""
+    monkeypatch.setenv("FACEINDEX_KERNEL", request.param)
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    """A moto server on loopback, and the environment that points every client at it."""
+    from moto.server import ThreadedMotoServer
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_ACCESS_KEY_ID", "dummy-key-id")
+        patch.setenv("AWS_SECRET_ACCESS_KEY", "dummy-secret-key")
+        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        logging.getLogger("werkzeug").setLevel(logging.ERROR)
+        server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+        server.start()
+        patch.setenv("AWS_ENDPOINT_URL", "http://{}:{}".format(*server.get_host_and_port()))
+        yield
+        server.stop()
+
+
+@pytest.fixture
+def s3(s3_server):
+    """A prefix in a new, empty bucket."""
+    import s3fs
+
+    bucket = uuid.uuid4().hex
+    s3fs.S3FileSystem().mkdir(bucket)
+    return f"s3://{bucket}/prefix"

@@ -1,0 +1,1 @@
+"""Exact int8 arithmetic on vector instructions, under both fitting and search."""

@@ -1,0 +1,146 @@
+"""From a recipe and the data at hand to definite dimensions.
+
+A preset's dimensions shrink to what the data supports. A typed one is honoured, or refused with its range.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from faceindex.errors import InputError
+from faceindex.settings import MAX_CODE_LENGTH, Dims, Recipe
+from faceindex.subspace.eigen import Pca
+from faceindex.subspace.scatter import Scatter
+
+FISHER_METHODS = ("fisherfaces", "efm1", "efm2")
+_AUTO_CEILING = 500  # Principal components that `auto` looks at.
+_AUTO_ENERGY = 0.95
+_AUTO_TRAILING = 0.1  # The smallest within-class eigenvalue that `auto` accepts, over their mean.
+
+
+@dataclass(frozen=True)
+class Preset:
+    descriptor: str
+    code_length: int
+    efm1_dims: int
+    shrinkage: float  # Added to Σw's eigenvalues, as a share of their mean.
+    mirrored: bool
+    unit_length: bool
+
+
+PRESETS = {
+    "paper": Preset("pixels", code_length=44, efm1_dims=50, shrinkage=0.0, mirrored=False, unit_length=False),
+    "accurate": Preset("gabor", code_length=128, efm1_dims=500, shrinkage=0.5, mirrored=True, unit_length=True),
+}
+
+
+@dataclass(frozen=True)
+class Support:
+    """What the training set can bear."""
+
+    subjects: int  # L
+    pca_rank: int
+    within_rank: int  # n − L at most.
+
+    @classmethod
+    def of(cls, labels: np.ndarray, width: int, copies: int = 1) -> "Support":
+        """From each image's label (−1 for none), when every image trains in `copies` versions."""
+        counts = np.unique(labels[labels >= 0], return_counts=True)[1]
+        within = int((copies * counts[counts > 1] - 1).sum())
+        return cls(len(counts), min(copies * len(labels) - 1, width), within)
+
+
+@dataclass(frozen=True)
+class Design:
+    method: str
+    pca_dims: int
+    whiten_dims: int
+    code_length: int
+    shrinkage: float
+    unit_length: bool
+
+
+def plan(recipe: Recipe, support: Support, strict: bool = True) -> Design:
+    """The dimensions to fit, with each `auto` at its ceiling. Unless `strict`, typed ones shrink too."""
+    preset, method = PRESETS[recipe.preset], _method(recipe, support, strict)
+
+    def choose(name: str, typed: Dims, default: int, most: int) -> int:
+        if not isinstance(typed, int):
+            return max(1, min(_AUTO_CEILING if typed == "auto" else default, most))
+        if strict and typed > most:
+            raise InputError(f"--{name} {typed} is more than this data supports for {method}: use 1 to {most}")
+        return min(typed, most)
+
+    # Σw is badly conditioned well before its rank runs out, so presets stop halfway. Shrinkage mends that.
+    rank, within = support.pca_rank, support.pca_rank if preset.shrinkage else support.within_rank
+    steady = within if preset.shrinkage else within // 2
+    typed_length = recipe.code_length or 0
+    if method not in FISHER_METHODS:
+        most = min(rank, within if method == "prm2" else rank, MAX_CODE_LENGTH)
+        default = min(preset.code_length, steady if method == "prm2" else rank)
+        dims = choose("pca-dims", recipe.pca_dims, max(default, typed_length), most)
+        dims = whiten = length = choose("code-length", recipe.code_length, dims, dims)
+    else:
+        default = min(preset.efm1_dims, steady) if method == "efm1" else min(support.subjects, within, 1000)
+        default = max(default, typed_length, recipe.whiten_dims if isinstance(recipe.whiten_dims, int) else 0)
+        dims = whiten = choose("pca-dims", recipe.pca_dims, default, rank if method == "efm2" else min(rank, within))
+        if method == "efm2":
+            default = max(min(100, steady), typed_length)
+            whiten = choose("whiten-dims", recipe.whiten_dims, default, min(dims, within))
+        most = min(whiten, MAX_CODE_LENGTH, whiten if preset.shrinkage else support.subjects - 1)
+        length = choose("code-length", recipe.code_length, preset.code_length, most)
+    return Design(method, dims, whiten, length, preset.shrinkage, preset.unit_length)
+
+
+def _method(recipe: Recipe, support: Support, strict: bool) -> str:
+    if support.pca_rank < 1:
+        raise InputError("fitting needs at least two images")
+    method = recipe.method or "efm1"
+    if method == "eigenfaces" or (support.within_rank and support.subjects > 1):
+        return method
+    if not strict or (not support.within_rank and recipe.preset == "accurate" and recipe.method is None):
+        return "eigenfaces"
+    lack = "there is only one subject" if support.within_rank else "no subject has two different images"
+    raise InputError(f"{method} learns what tells subjects apart, but {lack}: use --method eigenfaces")
+
+
+def settle(recipe: Recipe, support: Support, pca: Pca, scatter: Scatter, strict: bool = True) -> Design:
+    """The final dimensions, given the spectra: duplicates lower the ranks, and `auto` gets its value."""
+    support = replace(support, pca_rank=min(support.pca_rank, len(pca.variances)))
+    design = plan(recipe, support, strict)
+    if design.method != "eigenfaces":
+        rank = int((scatter.spectrum(design.pca_dims) > 1e-12 * pca.variances[0]).sum())
+        if rank < min(design.pca_dims, support.within_rank):
+            support = replace(support, within_rank=rank)
+            design = plan(recipe, support, strict)
+    least = recipe.code_length or 1
+    if recipe.pca_dims == "auto":
+        dims = _balance(pca.variances[: design.pca_dims], scatter if design.method != "eigenfaces" else None)
+        whiten = recipe.whiten_dims if isinstance(recipe.whiten_dims, int) else 1
+        recipe = replace(recipe, pca_dims=min(max(dims, least, whiten), design.pca_dims))
+        design = plan(recipe, support, strict)
+    if recipe.whiten_dims == "auto" and design.method == "efm2":
+        spectrum = scatter.spectrum(design.pca_dims)[: design.whiten_dims]
+        kept = min(_energetic(spectrum), int((spectrum >= _AUTO_TRAILING * _running_mean(spectrum)).sum()))
+        design = plan(replace(recipe, whiten_dims=min(max(kept, least), design.whiten_dims)), support, strict)
+    return design
+
+
+def _running_mean(spectrum: np.ndarray) -> np.ndarray:
+    return spectrum.cumsum() / np.arange(1, len(spectrum) + 1)
+
+
+def _energetic(spectrum: np.ndarray) -> int:
+    """How many leading eigenvalues hold most of the energy."""
+    return int(np.searchsorted(spectrum.cumsum(), _AUTO_ENERGY * spectrum.sum())) + 1
+
+
+def _balance(variances: np.ndarray, scatter: Scatter | None) -> int:
+    """Section III-C: enough axes for most of the energy, but no small trailing within-class eigenvalue."""
+    dims = _energetic(variances)
+    while scatter is not None and dims > 1:
+        spectrum = scatter.spectrum(dims)
+        if spectrum[-1] >= _AUTO_TRAILING * spectrum.mean():
+            break
+        dims -= max(1, dims // 20)
+    return dims

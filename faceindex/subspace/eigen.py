@@ -1,0 +1,109 @@
+"""Leading eigenvectors of scatter matrices."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from faceindex.errors import InputError
+from faceindex.subspace.linear import fix_signs
+
+Eigenpairs = tuple[np.ndarray, np.ndarray]  # Values in falling order, and vectors as columns.
+_NOISE = 1e-12  # A variance below this share of the largest is rounding error.
+_MAX_PASSES = 60
+
+
+@dataclass(frozen=True)
+class Pca:
+    mean: np.ndarray  # (d,)
+    axes: np.ndarray  # (d, m)
+    variances: np.ndarray  # (m,)
+
+    @classmethod
+    def of(cls, mean: np.ndarray, scatters: np.ndarray, axes: np.ndarray, count: int) -> "Pca":
+        """Keeps the axes along which the rows really vary, at unit length and with fixed signs."""
+        real = scatters > _NOISE * max(scatters[0], _NOISE * count * float(mean @ mean))
+        if not real.any():
+            raise InputError("the images are all identical, so there is nothing to learn from them")
+        axes = axes[:, real]
+        return cls(mean, fix_signs(axes / np.linalg.norm(axes, axis=0)), scatters[real] / (count - 1))
+
+
+def uses_lanczos(size: int, count: int) -> bool:
+    return size > max(512, 12 * count)
+
+
+def leading(upper: np.ndarray, count: int, symmetry: np.ndarray | None = None) -> Eigenpairs:
+    """The leading eigenpairs, to machine precision, of a symmetric matrix given by its upper triangle.
+
+    `symmetry` is a swap of coordinates that leaves the matrix unchanged, if there is one.
+    """
+    if uses_lanczos(len(upper), count) and upper.diagonal().any():
+        return _lanczos(upper, count)
+    if symmetry is not None:
+        return _by_parity(np.triu(upper) + np.triu(upper, 1).T, count, symmetry)
+    values, vectors = np.linalg.eigh(upper, UPLO="U")
+    return values[::-1][:count], vectors[:, ::-1][:, :count]
+
+
+def _lanczos(upper: np.ndarray, count: int) -> Eigenpairs:
+    from scipy.linalg.blas import dsymv
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    lower = np.asfortranarray(upper.T)
+    operator = LinearOperator(upper.shape, lambda vector: dsymv(1.0, lower, vector, lower=True), dtype=float)
+    start = np.random.default_rng(0).standard_normal(len(upper))
+    values, vectors = eigsh(operator, count, which="LA", v0=start, tol=1e-11)
+    return values[::-1], vectors[:, ::-1]
+
+
+def _by_parity(matrix: np.ndarray, count: int, swap: np.ndarray) -> Eigenpairs:
+    """Each eigenvector is even or odd under the swap: two half-size problems, at a quarter of the cost."""
+    places = np.arange(len(swap))
+    all_values, all_vectors = [], []
+    for sign, half in ((1.0, places[places <= swap]), (-1.0, places[places < swap])):
+        weights = np.where(swap[half] == half, 0.5, np.sqrt(0.5))
+        rows = matrix[half]
+        folded = 2 * (rows[:, half] + sign * rows[:, swap[half]]) * weights * weights[:, None]
+        values, vectors = leading(folded, count)
+        unfolded = np.zeros((len(swap), len(values)))
+        unfolded[half] = vectors * weights[:, None]
+        all_values.append(values)
+        all_vectors.append(unfolded + sign * unfolded[swap])
+    values = np.concatenate(all_values)
+    order = np.argsort(-values, kind="stable")[:count]
+    return values[order], np.hstack(all_vectors)[:, order]
+
+
+def block_width(count: int) -> int:
+    """Axes carried while iterating. The spare ones widen the gap on which convergence depends."""
+    return count + max(46, count // 2)
+
+
+def iterate(
+    multiply: Callable[[np.ndarray], np.ndarray], start: np.ndarray, count: int, tolerance: float
+) -> Eigenpairs:
+    """Leading eigenpairs by restarted block Krylov iteration, each `multiply` being a pass over the data.
+
+    Stops when the angle to the exact axes, estimated as residual over spectral gap, is within `tolerance`.
+    """
+    size, width = start.shape
+    basis = images = np.empty((size, 0))
+    directions = start
+    for _ in range(_MAX_PASSES):
+        for _ in range(2):  # Once leaves rounding error that is not orthogonal to the basis.
+            directions = orthonormal((directions - basis @ (basis.T @ directions))[:, : size - basis.shape[1]])
+        basis, images = np.hstack([basis, directions]), np.hstack([images, multiply(directions)])
+        values, rotation = leading(basis.T @ images, width)
+        vectors, products = basis @ rotation, images @ rotation
+        directions = products - vectors * values
+        allowed = tolerance * (values - values[-1]) + 1e-7 * values[0]
+        if basis.shape[1] == size or (np.linalg.norm(directions, axis=0) <= allowed)[:count].all():
+            return values[:count], vectors[:, :count]
+        if basis.shape[1] >= 4 * width:
+            basis, images = vectors, products
+    raise InputError(f"--solver subspace did not converge in {_MAX_PASSES} passes: use --solver covariance")
+
+
+def orthonormal(columns: np.ndarray) -> np.ndarray:
+    return np.linalg.qr(columns)[0]

@@ -1,0 +1,77 @@
+"""First and second moments of blocks of rows, and the eigenproblems that they pose."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from faceindex.kernels.products import gram, products, signed
+from faceindex.kernels.tile import SHIFT
+
+
+class Moments(NamedTuple):
+    """Sums over rows, taken about an origin: 128 for bytes, which keeps them exact, or else the mean."""
+
+    first: np.ndarray  # (d,)
+    second: np.ndarray  # (d, d); only the upper triangle is valid.
+
+
+def column_sums(rows: np.ndarray) -> np.ndarray:
+    if rows.dtype == np.uint8:
+        return cv2.reduce(rows, 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S)[0].astype(np.float64)
+    return rows.sum(axis=0, dtype=np.float64)
+
+
+def byte_moments(blocks: Iterable[np.ndarray], width: int) -> Moments:
+    """Exact moments of uint8 blocks, read one at a time."""
+    first = np.zeros(width)
+
+    def shifted(block: np.ndarray) -> np.ndarray:
+        first[:] += column_sums(block) - SHIFT * len(block)
+        return signed(block)
+
+    return Moments(first, gram(map(shifted, blocks), width))
+
+
+def float_moments(blocks: Iterable[np.ndarray], mean: np.ndarray) -> Moments:
+    """Moments about the mean, so that a large offset cancels before anything is squared."""
+    first, second = np.zeros(len(mean)), np.zeros((len(mean), len(mean)))
+    for block in blocks:
+        centred = block - mean
+        first += centred.sum(axis=0)
+        second += centred.T @ centred
+    return Moments(first, second)
+
+
+def merge_moments(parts: list[Moments]) -> Moments:
+    second = parts[0].second.astype(np.float64)
+    for part in parts[1:]:
+        second += part.second
+    return Moments(np.sum([part.first for part in parts], axis=0), second)
+
+
+def scatter_matrix(parts: list[Moments], count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The mean less the origin, and the upper triangle of Σ (x − mean)(x − mean)ᵀ."""
+    from scipy.linalg.blas import dsyr
+
+    first, second = merge_moments(parts)
+    # The transpose is in Fortran order, so BLAS updates it in place.
+    return first / count, dsyr(-1 / count, first, a=second.T, lower=True, overwrite_a=True).T
+
+
+def row_products(left: np.ndarray, right: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """One tile of the n × n Gram matrix, about an origin that `double_centre` takes off."""
+    if left.dtype == np.uint8:
+        return products(signed(left), signed(right))
+    return (left - mean) @ (right - mean).T
+
+
+def double_centre(lower_tiles: list[list[np.ndarray]]) -> np.ndarray:
+    """The Gram matrix of the centred rows, from its tiles on and below the diagonal."""
+    span = range(len(lower_tiles))
+    tiles = [[lower_tiles[i][j] if j <= i else lower_tiles[j][i].T for j in span] for i in span]
+    matrix = np.block(tiles).astype(np.float64, copy=False)
+    matrix -= matrix.mean(axis=0)
+    matrix -= matrix.mean(axis=1, keepdims=True)
+    return matrix

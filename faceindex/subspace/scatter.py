@@ -1,0 +1,76 @@
+"""Within- and between-class scatter in PCA space. Every subject weighs the same."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+
+class ClassSums(NamedTuple):
+    """What a block of whole subjects adds to the scatters, besides its part of Z."""
+
+    subjects: int
+    repeated: int  # Subjects with two or more images.
+    means: np.ndarray  # Σ Mₖ
+    mean_products: np.ndarray  # Σ Mₖ Mₖᵀ
+    variances: np.ndarray  # The sum in eq. 8.
+
+
+@dataclass(frozen=True)
+class Scatter:
+    factor: np.ndarray  # Upper triangular R with Σw = RᵀR (eq. 11–12).
+    between: np.ndarray  # Σb, the covariance of the class means.
+    variances: np.ndarray  # σᵢ² (eq. 8).
+
+    @classmethod
+    def of(cls, factor: np.ndarray, sums: ClassSums) -> "Scatter":
+        subjects, repeated = max(sums.subjects, 1), max(sums.repeated, 1)
+        centre = sums.means / subjects
+        between = sums.mean_products / subjects - np.outer(centre, centre)
+        return cls(factor / np.sqrt(repeated), between, sums.variances / repeated)
+
+    def within(self, dims: int) -> tuple[np.ndarray, np.ndarray]:
+        """Σw's eigenvalues and eigenvectors on the first `dims` PCA axes, by the SVD of its factor."""
+        _, singular, axes = np.linalg.svd(self.factor[:dims, :dims])
+        return singular**2, axes.T
+
+    def spectrum(self, dims: int) -> np.ndarray:
+        """The eigenvalues alone."""
+        return np.linalg.svd(self.factor[:dims, :dims], compute_uv=False) ** 2
+
+
+def class_means(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and size of each run of equal labels."""
+    _, starts, counts = np.unique(labels, return_index=True, return_counts=True)
+    return np.add.reduceat(scores, starts, dtype=np.float64) / counts[:, None], counts
+
+
+def scatter_block(scores: np.ndarray, labels: np.ndarray, copies: int) -> tuple[np.ndarray, ClassSums]:
+    """A square factor of the block's part of Z, and its sums.
+
+    Rows are sorted by subject, but for those labelled −1, which are left out. Each image is there in
+    `copies` versions, which do not make its subject a repeated one.
+    """
+    scores, labels = scores[labels >= 0], labels[labels >= 0]
+    means, counts = class_means(scores, labels)
+    sizes = np.repeat(counts, counts)
+    repeats = sizes > copies
+    sizes = sizes[repeats]
+    deviations = (scores - np.repeat(means, counts, axis=0))[repeats]
+    variances = np.einsum("ni,ni,n->i", deviations, deviations, 1 / (sizes - 1))
+    deviations /= np.sqrt(sizes)[:, None]
+    factor = np.zeros((scores.shape[1],) * 2)
+    factor[: len(deviations)] = np.linalg.qr(deviations, mode="r")
+    repeated = int((counts > copies).sum())
+    return factor, ClassSums(len(counts), repeated, means.sum(axis=0), means.T @ means, variances)
+
+
+def merge_sums(parts: list[ClassSums]) -> ClassSums:
+    return ClassSums(*(sum(values) for values in zip(*parts, strict=True)))
+
+
+def extent(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    """The largest coordinate of any row, and the largest distance of a labelled one from its subject's mean."""
+    means, counts = class_means(scores[labels >= 0], labels[labels >= 0])
+    distances = np.linalg.norm(scores[labels >= 0] - np.repeat(means, counts, axis=0), axis=1)
+    return float(np.abs(scores).max()), float(distances.max(initial=0))
