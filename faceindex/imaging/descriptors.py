@@ -1,5 +1,7 @@
 """What is measured in a face. Every descriptor is uint8, so one integer Gram matrix serves them all."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -53,6 +55,36 @@ def mirror(kind: str, size: tuple[int, int]) -> np.ndarray:
     """The permutation that a left-right flip of the face causes. For `gabor` it is the identity."""
     order = np.arange(length(kind, size))
     return order if kind == "gabor" else order.reshape(size[::-1])[:, ::-1].ravel()
+
+
+def likeness(kind: str, rows: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """How far each of (n, d) descriptors is laid out like the training set's mean one, from −1 to 1.
+
+    A code keeps only what tells people apart, so a wall can land beside anyone's. This asks the other
+    question. It is a correlation, scaled down for a layout too faint to be a face's.
+    """
+    layouts, typical = _layout(kind, rows), _layout(kind, mean[None])[0]
+    strength = max(float(np.linalg.norm(typical)), 1.0)
+    norms = np.maximum(np.linalg.norm(layouts, axis=1), strength)
+    return (layouts * typical).sum(axis=1) / (norms * strength)
+
+
+def likeness_floor(training: np.ndarray) -> float:
+    """The least `likeness` that may get a name, from that of a sample of training images.
+
+    The quantile spares libraries whose images share no layout.
+    """
+    return float(min(0.4 * np.median(training), np.quantile(training, 0.05)))
+
+
+def _layout(kind: str, rows: np.ndarray) -> np.ndarray:
+    """What varies from place to place within each channel. An even texture has none of it."""
+    n, d = rows.shape
+    maps = rows.astype(np.float64).reshape(n, 1, 1, d)
+    if kind == "gabor":  # Outer cells respond to the frame, whatever is in it.
+        maps = maps.reshape(n, len(_WAVELENGTHS) * _ORIENTATIONS, _CELLS[0], _CELLS[1] // 2)[..., 1:-1, 1:]
+    maps = maps - maps.mean(axis=(2, 3), keepdims=True)
+    return maps.reshape(n, math.prod(maps.shape[1:]))
 
 
 def _detail(faces: np.ndarray, sigma: float) -> np.ndarray:

@@ -1,28 +1,79 @@
-"""Known or unknown: the distance below which a stranger's search rarely ends."""
+"""Known or unknown: the distance below which a stranger's search rarely ends.
 
+A rate of 1% rests on one or two searches of a small gallery, and on none once the gallery has grown.
+So the nearest searches are also fitted by the law of minima that are bounded at zero, Weibull's:
+
+    squared distance = anchor × hazard ** exponent,  where  hazard = −log(1 − FPIR)
+
+Hazards add up over a gallery's images, which carries the law to other sizes. It assumes no unit of
+distance. The threshold is the stricter of what the law says and what the searches showed.
+"""
+
+import math
+from bisect import bisect_right
 from dataclasses import dataclass
 
 import numpy as np
 
+from faceindex.errors import InputError
+
+MIN_SUBJECTS = 3  # With fewer, a fold's model has seen one person, and tells nothing about two.
+_TAIL_SHARE, _MIN_TAIL = 0.25, 10  # The searches, nearest first, that the law is fitted to.
+_KEPT_RANKS = 200
+_ADDED_WEIGHT = 3  # A model spreads out its training subjects; later ones lie among the strangers.
+
 
 @dataclass(frozen=True)
 class ImpostorTail:
-    """The low end of the nearest-impostor distances, as a normal law of their logarithm."""
+    """How near strangers' searches came to a gallery, in squared distances between codes."""
 
-    centre: float
-    spread: float
+    searches: int
+    subjects: int
     gallery_size: int
+    ranks: list[int]  # Places among the sorted searches, from 0: all the first ones, then ever fewer.
+    squared: list[float]  # The distance at each of those places.
+    anchor: float
+    exponent: float
 
     @classmethod
     def fit(cls, squared: np.ndarray, subjects: np.ndarray, gallery_size: int) -> "ImpostorTail | None":
-        if len(np.unique(subjects)) < 3:
+        """From each search's distance to its nearest impostor, and its subject. None: there is no basis.
+
+        The searches are cross-fitted over subjects, and run against every image of every other subject,
+        the fold's own included. One that ends at distance 0 found a copy filed under a second name,
+        not a stranger, and is left out.
+        """
+        usable = np.isfinite(squared) & (squared > 0)
+        people = len(np.unique(subjects[usable]))
+        if people < MIN_SUBJECTS:
             return None
-        logs = np.log1p(squared.astype(np.float64))
-        return cls(float(logs.mean()), float(logs.std()), int(gallery_size))
+        ordered = np.sort(squared[usable]).astype(np.float64)
+        ranks = np.unique(np.geomspace(1, len(ordered), _KEPT_RANKS).round().astype(int)) - 1
+        law = _fit_weibull(ordered)
+        return cls(len(ordered), people, int(gallery_size), ranks.tolist(), ordered[ranks].tolist(), *law)
 
     def threshold(self, fpir: float, gallery_size: int) -> float:
-        """A face is known if its nearest squared distance is at most this."""
-        from statistics import NormalDist
+        """A face is known if the squared distance to its nearest image is at most this. Never negative."""
+        if not 0 < fpir < 1:
+            raise InputError(f"fpir must lie between 0 and 1, not {fpir}")
+        # Searches of one person are alike, so it is the number of people that says how far to trust them.
+        trust = 1 - (MIN_SUBJECTS - 1) / self.subjects
+        hazard = -math.log1p(-fpir) * trust**2 / self._exposure(gallery_size, trust)
+        allowed = -math.expm1(-hazard) * self.searches
+        refused = self.squared[bisect_right(self.ranks, allowed) - 1] * min(1, allowed) ** self.exponent
+        return min(self.anchor * hazard**self.exponent, math.nextafter(refused, 0))
 
-        rate = min(fpir * self.gallery_size / max(gallery_size, 1), 0.5)
-        return float(np.expm1(self.centre + self.spread * NormalDist().inv_cdf(rate)))
+    def _exposure(self, gallery_size: int, trust: float) -> float:
+        """A stranger's chances of a near match in a gallery of this size, over those that were measured."""
+        growth = max(gallery_size, 1) / self.gallery_size
+        if growth <= 1:
+            return math.sqrt(growth)  # A person's images are alike: losing some of them changes little.
+        return (1 + _ADDED_WEIGHT * (growth - 1)) ** (1 / trust**2)
+
+
+def _fit_weibull(ordered: np.ndarray) -> tuple[float, float]:
+    """(anchor, exponent): a straight line through the nearest searches, on log scales."""
+    tail = ordered[: max(_MIN_TAIL, round(_TAIL_SHARE * len(ordered)))]
+    hazards = -np.log1p(-(np.arange(len(tail)) + 0.5) / len(ordered))
+    exponent, intercept = np.polyfit(np.log(hazards), np.log(tail), 1)
+    return math.exp(intercept), max(0.0, float(exponent))
