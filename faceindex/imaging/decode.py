@@ -135,7 +135,8 @@ def _eight_bits(pixels: np.ndarray) -> np.ndarray:
         usable = low >= 0 and high <= white
     if not usable:
         raise InputError(f"pixel values run from {low:g} to {high:g}: scale them to 0..1 or 0..255")
-    return np.rint(pixels.astype(np.float32) * (255 / white)).clip(0, 255).astype(np.uint8)
+    scaled = np.multiply(pixels, 255 / white, dtype=np.float32)
+    return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
 
 
 def _pillow_pixels(image: Any) -> np.ndarray:

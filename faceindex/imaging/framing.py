@@ -48,7 +48,7 @@ class _Plan(NamedTuple):
 
     window: tuple[slice, slice]
     halvings: tuple[int, int]
-    blur: np.ndarray | None
+    blur: tuple[np.ndarray, np.ndarray] | None
     matrix: np.ndarray
 
 
@@ -153,7 +153,7 @@ def _resample(grey: np.ndarray, region: _Region, size: tuple[int, int], reductio
     for done in range(max(across, down)):
         grey = _halve(grey, done < across, done < down)
     if blur is not None:
-        grey = cv2.filter2D(grey, -1, blur, borderType=cv2.BORDER_REPLICATE)
+        grey = cv2.sepFilter2D(grey, -1, *blur, borderType=cv2.BORDER_REPLICATE)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(grey, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
@@ -185,5 +185,7 @@ def _plan(region: _Region, size: tuple[int, int], reduction: int, shape: tuple[i
         # Averaging over r pixels has the variance (r² + 1) / 12, and interpolation gives 2 / 12 of it.
         variance = max(0, ((abs(region[1 + axis]) / cell) ** 2 - 1) / 12)
         taps.append([variance / 2, 1 - variance, variance / 2])
-    blur = np.outer(taps[1], taps[0]).astype(np.float32) if taps[0][0] or taps[1][0] else None
+    blur = (
+        (np.array(taps[0], np.float32), np.array(taps[1], np.float32)) if taps[0][0] or taps[1][0] else None
+    )
     return _Plan((windows[1], windows[0]), halvings, blur, np.array(rows))

@@ -96,7 +96,7 @@ def statuses(urls: Sequence[str]) -> list[Status]:
     found: dict[str, Status] = {}
     folders = defaultdict(list)
     for url in urls:
-        if is_remote(url):
+        if "://" in url and is_remote(url):
             folders[url.rpartition("/")[0]].append(url)
     crowded = [folder for folder, held in folders.items() if len(held) > _FEW_FILES and not _is_web(folder)]
     for folder, listed in zip(crowded, concurrently(_list_remote, crowded), strict=True):
@@ -125,7 +125,7 @@ def _status(url: str) -> Status:
             return _disk_status(os.stat(url))
         system, path = filesystem(url)
         return _remote_status(system.info(path))
-    except OSError as error:
+    except Exception as error:
         if _reason(error) is None:
             raise
         return MISSING
@@ -152,13 +152,13 @@ def read(url: str, limit: int | None = None) -> bytes:
         system, path = filesystem(url)
         with system.open(path, "rb", cache_type="none") as file:
             return file.read(limit)
-    except OSError as error:
+    except Exception as error:
         if (reason := _reason(error)) is None:
             raise
         raise InputError(reason) from error
 
 
-def _reason(error: OSError) -> str | None:
+def _reason(error: Exception) -> str | None:
     """Why this one file cannot be read, or None if the fault may pass."""
     if isinstance(error, FileNotFoundError):
         return "the file is missing"
@@ -166,7 +166,10 @@ def _reason(error: OSError) -> str | None:
         # S3 also answers 403 to expired or wrong keys, which say nothing about the file.
         code = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
         return "permission denied" if code in (None, "AccessDenied", "403") else None
-    return os.strerror(error.errno or 0).lower() if error.errno in _LASTING_ERRORS else None
+    if isinstance(error, OSError) and error.errno in _LASTING_ERRORS:
+        return os.strerror(error.errno).lower()
+    status = getattr(error, "status", None)
+    return f"the server answers HTTP {status}" if status in (401, 403, 410) else None
 
 
 def _is_web(url: str) -> bool:

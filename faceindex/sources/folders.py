@@ -9,9 +9,10 @@ from faceindex.settings import Selection
 from faceindex.sources import files
 from faceindex.sources.entries import Listing, entry_table, match_subjects, select, sort_entries
 
-_IMAGE_EXTENSIONS = frozenset(
-    "jpg jpeg jpe jfif png apng pgm ppm pbm pnm pam pfm gif bmp dib webp tif tiff jp2 j2k jpf jpx avif "
-    "heic heif hif jxl psd exr hdr tga pcx ras dcm".split()
+_IMAGE_NAME = re.compile(
+    r"\.(jpe?g|jpe|jfif|a?png|p[abfgnp]m|gif|bmp|dib|webp|tiff?|jp[2fx]|j2k|avif"
+    r"|hei[cf]|hif|jxl|psd|exr|hdr|tga|pcx|dcm)$",
+    re.IGNORECASE,
 )
 _SYSTEM_NAMES = frozenset(
     {
@@ -48,7 +49,7 @@ def list_folder(url: str, selection: Selection) -> Listing:
         _location=[f"{url}/{path}" for path in paths],
         _stamp=[found[name].stamp for name in names],
         _bytes=[found[name].size for name in names],
-        _optional=[_extension(name) not in _IMAGE_EXTENSIONS for name in names],
+        _optional=[not _IMAGE_NAME.search(name) for name in names],
         _problem=[files.name_problem(name) for name in names],
     )
     synthetic = ".synthetic" in found
@@ -59,15 +60,10 @@ def _is_visible(name: str) -> bool:
     return not name.startswith(".") and name.lower() not in _SYSTEM_NAMES
 
 
-def _extension(name: str) -> str:
-    _, dot, extension = name.rpartition(".")
-    return extension.lower() if dot else ""
-
-
 def _outside_indexes(found: dict[str, files.Status], url: str) -> list[str]:
     # A subject may be called "work", with photos named by date.
     suspects = (name for name in found if "manifests/" in name or "work/" in name)
-    matches = (_INDEX_FILE.match(name) for name in suspects if _extension(name) not in _IMAGE_EXTENSIONS)
+    matches = (_INDEX_FILE.match(name) for name in suspects if not _IMAGE_NAME.search(name))
     indexes = tuple({match[1] for match in matches if match and (match[1] or "manifests/" in match[0])})
     if "" in indexes:
         raise InputError(f"{url} is an index, not a source of images")
@@ -77,7 +73,7 @@ def _outside_indexes(found: dict[str, files.Status], url: str) -> list[str]:
 def _check_for_images(names: list[str], url: str) -> None:
     if not names:
         raise InputError(f"{url} holds no images: it is empty, or has only hidden files")
-    if len(names) > _FILES_TO_SNIFF or any(_extension(name) in _IMAGE_EXTENSIONS for name in names):
+    if len(names) > _FILES_TO_SNIFF or any(_IMAGE_NAME.search(name) for name in names):
         return
     for name in names:
         with suppress(InputError):
@@ -88,7 +84,7 @@ def _check_for_images(names: list[str], url: str) -> None:
 
 def _check_for_wrapper(names: list[str], url: str, warnings: list[str]) -> None:
     """Refuse one subfolder of subfolders: those may be people, or one person's albums."""
-    images = [name for name in names if _extension(name) in _IMAGE_EXTENSIONS] or names
+    images = [name for name in names if _IMAGE_NAME.search(name)] or names
     nested = [name for name in images if "/" in name]
     # The names are sorted, so the first and the last share a folder only if all do.
     if not nested or (top := nested[0].partition("/")[0]) != nested[-1].partition("/")[0]:

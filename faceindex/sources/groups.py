@@ -88,7 +88,7 @@ def _open(url: str) -> tuple[Any, Any]:
             FsspecStore.from_url(url, read_only=True) if is_remote(url) else LocalStore(url, read_only=True)
         )
         # Consolidated metadata is stale after an append.
-        group = zarr.open(store, mode="r", **{"use_consolidated": False})
+        group = zarr.open(store, mode="r", use_consolidated=False)
         members = [group.get(name) for name in ("images", "vectors")] if isinstance(group, zarr.Group) else []
     arrays = [member for member in members if isinstance(member, zarr.Array)]
     if len(arrays) != 1:

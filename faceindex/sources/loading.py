@@ -58,7 +58,7 @@ def _load_files(
 
     def face(i: int) -> np.ndarray:
         # The first bytes spare us reading a video or an archive.
-        if optional[i] and not _is_image(urls[i]):
+        if optional[i] and not (sizes[i] and image_format(files.read(urls[i], SIGNATURE_BYTES))):
             raise InputError(_STRAY)
         if sizes[i] > MAX_FILE_BYTES:
             raise InputError(f"the file is over the limit of {MAX_FILE_BYTES:,} bytes")
@@ -67,13 +67,6 @@ def _load_files(
 
     remote = any(is_remote(url) for url in urls if "://" in url)
     return _collect(face, len(urls), framing, reasons, remote)
-
-
-def _is_image(url: str) -> bool:
-    try:
-        return image_format(files.read(url, SIGNATURE_BYTES)) is not None
-    except InputError:
-        return False
 
 
 def _load_rows(

@@ -80,7 +80,8 @@ def list_manifest(url: str, data: bytes, selection: Selection) -> Listing:
     paths, subjects = [paths[i] for i in kept], [subjects[i] for i in kept]
     if selection.subject_pattern:
         subjects = match_subjects(paths, selection.subject_pattern, warnings)
-    locations = [_resolve(path, url) for path in paths]
+    folder = url.rpartition("/")[0]
+    locations = [_resolve(path, folder) for path in paths]
     found = files.statuses(locations)
     entries = entry_table(
         id=[selection.id_prefix + ids[i] for i in kept],
@@ -161,10 +162,12 @@ def _coordinates(sheet: _Sheet, names: tuple[str, ...]) -> list[list[float] | No
     return None
 
 
-def _resolve(path: str, manifest: str) -> str:
+def _resolve(path: str, folder: str) -> str:
     if "://" in path and is_remote(path):  # file:// too.
         return absolute(path)
     if path.startswith("/"):
-        return posixpath.normpath(path)
-    scheme, mark, rest = manifest.partition("://") if is_remote(manifest) else ("", "", manifest)
-    return scheme + mark + posixpath.normpath(f"{rest.rpartition('/')[0]}/{path}")
+        return path
+    if "://" not in folder:
+        return f"{folder}/{path}"  # The system follows `..`, which may cross a symlink.
+    scheme, _, rest = folder.partition("://")
+    return f"{scheme}://{posixpath.normpath(f'{rest}/{path}')}"

@@ -26,7 +26,9 @@ def read_csv(data: bytes, url: str) -> tuple[list[str], list[list[str]], list[in
         raise InputError(f"{url} has no header row with a 'path' column: it starts {text[:60]!r}")
     separator = _separator(found[0])
     # Strict parsing catches a quote left open, but would also refuse spaces after a closing one.
-    body = re.sub(rf'(?<!")" +(?=[{separator}\n]|\Z)', '"', text[found.start() :])
+    body = text[found.start() :]
+    if '" ' in body:
+        body = re.sub(rf'((?:^|[{separator}]) *"(?:[^"]|"")*+") *', r"\1", body, flags=re.M)
     reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=True)
     above = line = text.count("\n", 0, found.start())
     header: list[str] = []
