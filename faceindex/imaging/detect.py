@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 
 from faceindex.errors import InputError
+from faceindex.imaging.framing import frame
+from faceindex.settings import Framing
 
 Box = tuple[float, float, float, float]
 
@@ -44,14 +46,14 @@ def main_face(grey: np.ndarray) -> Box:
     largest, *others = sorted(faces, key=lambda face: -face.side)
     if others and others[0].side > LIKE_SIZE * largest.side:
         raise InputError("several faces of like size")
-    return _frame(largest)
+    return _region(largest)
 
 
 def face_near(grey: np.ndarray, box: Box) -> Box | None:
     """The region that `main_face` would give the face at about `box`, or None if the cascade sees none."""
     x, y, width, height = box
     square = _examine(grey, _Square(x + width / 2, y + height / 2, width / FRAME[0]))
-    return _frame(square) if square else None
+    return _region(square) if square else None
 
 
 def _cascade() -> "cv2.CascadeClassifier":
@@ -84,7 +86,10 @@ def _examine(grey: np.ndarray, square: _Square) -> _Square | None:
     for _ in range(2):
         step = square.side / CLOSE_UP_FACE
         left, top = square.x - step * CLOSE_UP / 2, square.y - step * CLOSE_UP / 2
-        patch = cut(grey, (left, top, step * CLOSE_UP, step * CLOSE_UP), (CLOSE_UP, CLOSE_UP))
+        try:
+            patch = frame(grey, Framing((CLOSE_UP, CLOSE_UP)), (left, top, step * CLOSE_UP, step * CLOSE_UP))
+        except InputError:  # Almost all of it is outside the photo.
+            return None
         hits = _cascade().detectMultiScale(patch, 1.04, minNeighbors=0, minSize=(34, 34), maxSize=(68, 68))
         windows = [
             _Square(left + (x + w / 2) * step, top + (y + w / 2) * step, w * step) for x, y, w, _ in hits
@@ -97,23 +102,10 @@ def _examine(grey: np.ndarray, square: _Square) -> _Square | None:
     return square if square.votes >= MIN_VOTES else None
 
 
-def cut(grey: np.ndarray, box: Box, size: tuple[int, int]) -> np.ndarray:
-    """A region stretched to `size`, with edge pixels replicated where it leaves the frame."""
-    x, y, width, height = box
-    # Sampled finely and then averaged, so that a large region does not alias.
-    fine = int(np.clip(np.ceil(width / size[0]), 1, 4))
-    across, down = width / size[0] / fine, height / size[1] / fine
-    matrix = np.array([[across, 0, x + (across - 1) / 2], [0, down, y + (down - 1) / 2]])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    shape = (size[0] * fine, size[1] * fine)
-    sampled = cv2.warpAffine(grey, matrix, shape, flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    return cv2.resize(sampled, size, interpolation=cv2.INTER_AREA)
-
-
 def _overlap(one: _Square, other: _Square, reach: float = 0.5) -> bool:
     return max(abs(one.x - other.x), abs(one.y - other.y)) < reach * max(one.side, other.side)
 
 
-def _frame(square: _Square) -> Box:
+def _region(square: _Square) -> Box:
     width, height = FRAME[0] * square.side, FRAME[1] * square.side
     return square.x - width / 2, square.y - height / 2, width, height

@@ -1,140 +1,108 @@
-"""Feature maps of a scene at every scale, and the windows in them."""
+"""The windows of a scene at every position and scale."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-CELL = 4  # Pixels across a cell, and between neighbouring windows.
+from faceindex.scenes.features import CELL, gradients, halve, pixels
+
 CELLS = 120  # About this many cover a face.
 SCALE_STEP = 2 ** (1 / 4)
 TILE = 160  # Windows across a tile. Tiles bound the memory that a large scene needs.
-NOISE = 6.0  # Gradients this weak count as flat, and are not amplified.
+OVERHANG = 1  # Cells by which a face's box may leave the frame.
 
-Features = Callable[[np.ndarray], np.ndarray]
-
-
-def gradients(grey: np.ndarray) -> np.ndarray:
-    """The strength of 8 gradient directions in each cell, relative to its neighbourhood: (rows, columns, 8)."""
-    right, down = (slope.astype(np.float32) for slope in cv2.spatialGradient(grey))
-    left, up = -right, -down
-    level, upright = np.abs(right), np.abs(down)
-    half = (grey.shape[1] * 2 // CELL, grey.shape[0] * 2 // CELL)
-    whole = (half[0] // 2, half[1] // 2)
-
-    def pooled(part: np.ndarray) -> np.ndarray:
-        halves = cv2.resize(
-            cv2.threshold(part, 0, 0, cv2.THRESH_TOZERO)[1], half, interpolation=cv2.INTER_AREA
-        )
-        return cv2.resize(cv2.GaussianBlur(halves, (3, 3), 0), whole, interpolation=cv2.INTER_AREA)
-
-    # A gradient is the sum of its nearest axis and its nearest diagonal, which needs no angles.
-    axes = [pooled(a - b) for a, b in ((right, upright), (left, upright), (down, level), (up, level))]
-    diagonals = [2**0.5 * pooled(np.minimum(a, b)) for a in (right, left) for b in (down, up)]
-    cells = np.array(axes + diagonals)
-    cells /= cv2.GaussianBlur(cells.sum(axis=0), (3, 3), 0) + NOISE
-    return cv2.merge(list(np.sqrt(cells)))
+# Each rule's features, and how fast their weight falls away from the face's centre. Without that
+# fall the outline dominates, and any disc is a face.
+RULES = {"gradients": (gradients, 0.5), "literal": (pixels, 0.0)}
 
 
-def pixels(grey: np.ndarray) -> np.ndarray:
-    """2 × 2 grey levels in each cell: (rows, columns, 4)."""
-    rows, columns = grey.shape[0] // CELL, grey.shape[1] // CELL
-    small = cv2.resize(grey, (2 * columns, 2 * rows), interpolation=cv2.INTER_AREA).astype(np.float32)
-    return small.reshape(rows, 2, columns, 2).swapaxes(1, 2).reshape(rows, columns, 4)
-
-
-RULES: dict[str, Features] = {"gradients": gradients, "literal": pixels}
-
-
-@dataclass(frozen=True)
 class Grid:
-    """The cells that cover a face. Its outer ring depends on what lies beyond it, so no window holds that."""
+    """The cells that cover a face. The outer ring depends on what lies beyond it, so windows omit it."""
 
-    columns: int
-    rows: int
+    def __init__(self, aspect: float, rule: str):
+        self.aspect = aspect
+        self.columns = int(np.clip(round((CELLS * aspect) ** 0.5), 6, CELLS // 6))
+        self.rows = round(CELLS / self.columns)
+        self.size = (self.columns * CELL, self.rows * CELL)
+        self.features, fall = RULES[rule]
+        y, x = np.linspace(-1, 1, self.rows - 2), np.linspace(-1, 1, self.columns - 2)
+        self._weights = np.exp(-fall * (y[:, None] ** 2 + x**2)).astype(np.float32).ravel()
 
-    @classmethod
-    def shaped(cls, aspect: float) -> "Grid":
-        return cls(max(4, round((CELLS * aspect) ** 0.5)), max(4, round((CELLS / aspect) ** 0.5)))
+    def weigh(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors * self._weights.repeat(vectors.shape[-1] // len(self._weights))
 
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.columns * CELL, self.rows * CELL
-
-    def describe(self, faces: list[np.ndarray], features: Features) -> np.ndarray:
+    def describe(self, faces: Sequence[np.ndarray]) -> np.ndarray:
         """One window for each image of the grid's size: (n, d)."""
-        cells = features(np.vstack(faces)).reshape(len(faces), self.rows, self.columns, -1)
-        return cells[:, 1:-1, 1:-1].reshape(len(faces), -1)
+        cells = self.features(np.vstack(faces)).reshape(len(faces), self.rows, self.columns, -1)
+        return self.weigh(cells[:, 1:-1, 1:-1].reshape(len(faces), -1))
 
 
 class Tile:
-    """The windows of one part of a scene at one scale."""
+    """The windows of one part of a scene at one scale, numbered row by row."""
 
-    def __init__(self, cells: np.ndarray, grid: Grid, origin: tuple[float, float], step: tuple[float, float]):
-        self.grid, self.origin, self.step = grid, origin, step
-        # A view: (rows of cells, windows across, one row of a window).
-        self.strips = sliding_window_view(cells[1:-1, 1:-1], grid.columns - 2, axis=1).swapaxes(2, 3)
+    def __init__(self, grey: np.ndarray, grid: Grid, origin: np.ndarray, step: np.ndarray):
+        """`origin` is the part's corner in the scene, and `step` a cell's size there."""
+        self._grid, self._origin, self._step = grid, origin, step
+        cells = grid.features(grey)
         self.shape = (cells.shape[0] - grid.rows + 1, cells.shape[1] - grid.columns + 1)
         self.count = self.shape[0] * self.shape[1]
+        # A view: (rows of cells, windows across, cells across a window, features).
+        self._strips = sliding_window_view(cells[1:-1, 1:-1], grid.columns - 2, axis=1).swapaxes(2, 3)
 
-    def vectors(self, which: np.ndarray) -> np.ndarray:
-        """The windows with these numbers: (n, d)."""
-        rows, columns = np.divmod(which, self.shape[1])
-        strips = self.strips[rows[:, None] + np.arange(self.grid.rows - 2), columns[:, None]]
-        return strips.reshape(len(which), np.prod(strips.shape[1:]))
+    def vectors(self, numbers: np.ndarray) -> np.ndarray:
+        """These windows: (n, d)."""
+        rows, columns = np.divmod(numbers, self.shape[1])
+        strips = self._strips[rows[:, None] + np.arange(self._grid.rows - 2), columns[:, None]]
+        return self._grid.weigh(strips.reshape(len(numbers), math.prod(strips.shape[1:])))
 
-    def boxes(self, which: np.ndarray) -> np.ndarray:
+    def boxes(self, numbers: np.ndarray) -> np.ndarray:
         """Their x, y, width and height in the scene: (n, 4)."""
-        corners = np.column_stack(np.divmod(which, self.shape[1])[::-1]) * self.step + self.origin
-        sides = np.multiply((self.grid.columns, self.grid.rows), self.step)
-        return np.hstack([corners, np.broadcast_to(sides, corners.shape)])
+        rows, columns = np.divmod(numbers, self.shape[1])
+        boxes = np.empty((len(numbers), 4))
+        boxes[:, :2] = self._origin + np.column_stack([columns, rows]) * self._step
+        boxes[:, 2:] = self._step * (self._grid.columns, self._grid.rows)
+        return boxes
 
     def dot(self, axis: np.ndarray) -> np.ndarray:
-        """Every window's product with `axis`, as a map, without writing the windows out."""
-        by_row = axis.reshape(self.grid.rows - 2, -1)
-        parts = by_row @ self.strips.reshape(-1, by_row.shape[1]).T
-        parts = parts.reshape(len(by_row), -1, self.shape[1])
+        """A map of every window's product with `axis`, made without writing the windows out."""
+        by_row = self._grid.weigh(axis).reshape(self._grid.rows - 2, -1)
+        parts = (by_row @ self._strips.reshape(-1, by_row.shape[1]).T).reshape(len(by_row), -1, self.shape[1])
         return np.sum([part[row : row + self.shape[0]] for row, part in enumerate(parts)], axis=0)
 
 
 class Pyramid:
-    """A scene with its successive halvings, from which any region is cut cheaply and without aliasing."""
+    """A scene and its successive halvings, from which a region of any size is cut at the same cost."""
 
     def __init__(self, scene: np.ndarray):
-        self.levels = [scene]
-        while min(self.levels[-1].shape) >= 32:
-            height, width = (side // 2 for side in self.levels[-1].shape)
-            even = self.levels[-1][: 2 * height, : 2 * width]
-            self.levels.append(cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA))
+        self._levels = [np.ascontiguousarray(scene)]
+        while min(self._levels[-1].shape) >= 32:
+            self._levels.append(halve(self._levels[-1]))
 
     def cut(self, box: Sequence[float], size: tuple[int, int]) -> np.ndarray:
-        x, y, width, height = box
-        level = min(max(int(width / size[0]).bit_length() - 1, 0), len(self.levels) - 1)
-        shrink = 2**level
-        across, down = width / size[0] / shrink, height / size[1] / shrink
-        matrix = np.array(
-            [[across, 0, x / shrink + (across - 1) / 2], [0, down, y / shrink + (down - 1) / 2]]
-        )
+        """A region stretched to `size`. Edge pixels repeat where it leaves the frame."""
+        level = min(max(int(box[2] / size[0]).bit_length() - 1, 0), len(self._levels) - 1)
+        x, y, width, height = (value / 2**level for value in box)
+        across, down = width / size[0], height / size[1]
+        matrix = np.array([[across, 0, x + (across - 1) / 2], [0, down, y + (down - 1) / 2]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(self.levels[level], matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        return cv2.warpAffine(self._levels[level], matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
-    def tiles(self, grid: Grid, aspect: float, min_face: float, features: Features) -> Iterator[Tile]:
-        """All windows from `min_face` wide up, the largest first. They may leave the frame by a cell."""
-        height, width = self.levels[0].shape
-        largest = 1.15 * min(width, height * aspect)
-        scales = int(np.log(largest / min_face) / np.log(SCALE_STEP)) + 1 if largest >= min_face else 0
-        for scale in reversed(range(scales)):
-            face = min_face * SCALE_STEP**scale
-            step = (face / grid.columns, face / aspect / grid.rows)
-            across, down = round(width / step[0]) + 3 - grid.columns, round(height / step[1]) + 3 - grid.rows
-            for top in range(0, down, TILE):
-                for left in range(0, across, TILE):
-                    columns = min(TILE, across - left) + grid.columns - 1
-                    rows = min(TILE, down - top) + grid.rows - 1
-                    origin = ((left - 1) * step[0], (top - 1) * step[1])
-                    part = self.cut(
-                        (*origin, columns * step[0], rows * step[1]), (columns * CELL, rows * CELL)
-                    )
-                    yield Tile(features(part), grid, origin, step)
+    def tiles(self, grid: Grid, min_face: float) -> Iterator[Tile]:
+        """All windows from `min_face` pixels wide up, the largest first."""
+        window = np.array([grid.columns, grid.rows])
+        frame = np.array(self._levels[0].shape[::-1])
+        steps, step = [], np.array([min_face, min_face / grid.aspect]) / window
+        while (frame / step + OVERHANG >= window).all():
+            steps.append(step)
+            step = step * SCALE_STEP
+        for step in reversed(steps):
+            windows = np.rint(frame / step).astype(int) + 2 * OVERHANG - window + 1
+            for corner in product(*(range(0, count, TILE) for count in windows)):
+                cells = np.minimum(TILE, windows - corner) + window - 1
+                origin = (np.array(corner) - OVERHANG) * step
+                part = self.cut([*origin, *(cells * step)], tuple((cells * CELL).tolist()))
+                yield Tile(part, grid, origin, step)
