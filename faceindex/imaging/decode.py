@@ -1,8 +1,14 @@
-"""File bytes, arrays and PIL images become upright 8-bit grey pixels, by one rule."""
+"""File bytes, arrays and PIL images become upright 8-bit grey pixels, by one rule.
+
+OpenCV decodes JPEG, since it spends the least time under the GIL. Pillow decodes the rest: OpenCV
+blends alpha into TIFF and GIF, ignores a PGM's maximum, and lets libpng print warnings.
+"""
 
 import importlib
 import io
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import cv2
@@ -32,8 +38,7 @@ _SIGNATURES = {
 }
 _SIGNATURE = re.compile(b"|".join(b"(%s)" % pattern for pattern in _SIGNATURES.values()), re.DOTALL)
 _NAMES = list(_SIGNATURES)
-# OpenCV cannot report a size without decoding, so these Pillow plugins read the headers.
-_PLUGINS = {
+_PILLOW_PLUGINS = {
     "PNG": "Png",
     "PNM": "Ppm",
     "GIF": "Gif",
@@ -50,16 +55,13 @@ _JPEG_FLAGS = {
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
 }
-
-# OpenCV would print its own lines about each bad file, which we report as a reject.
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_FATAL)
+_ORIENTATION_TAG, _PHOTOMETRIC_TAG = 0x0112, 0x0106
 
 
-class Header(NamedTuple):
-    format: str
+class JpegHeader(NamedTuple):
     width: int  # As stored, before any EXIF rotation.
     height: int
-    has_exif: bool = False  # Known for JPEG only.
+    has_exif: bool
 
 
 def image_format(data: bytes) -> str | None:
@@ -68,38 +70,47 @@ def image_format(data: bytes) -> str | None:
     return _NAMES[match.lastindex - 1] if match and match.lastindex else None
 
 
-def read_header(data: bytes) -> Header:
-    """The format and size of an image file that is safe to decode."""
+def decode(data: bytes) -> np.ndarray:
+    """An image file's upright grey pixels, (height, width) uint8. The content decides the format."""
+    if jpeg_header(data):
+        return decode_jpeg(data)
     name = image_format(data)
     if name is None:
         raise InputError("not an image in a known format" if data else "the file is empty")
-    if name != "JPEG" and name not in _PLUGINS:
+    if name not in _PILLOW_PLUGINS:
         raise InputError(f"{name} images cannot be read: convert to JPEG or PNG")
-    header = _jpeg_header(data) if name == "JPEG" else _pillow_header(data, name)
-    if header.width * header.height > MAX_PIXELS:
-        raise _too_large(f"{header.width}x{header.height}")
-    return header
+    # `Image.open` would apply Pillow's own pixel limit, and warn below ours.
+    plugin = _PILLOW_PLUGINS[name]
+    reader = getattr(importlib.import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")
+    with _reading(name):
+        image = reader(io.BytesIO(data))
+    return as_grey(_pillow_pixels(image, name))
 
 
-def decode(data: bytes) -> np.ndarray:
-    """An image file's upright grey pixels, (height, width) uint8. The content decides the format."""
-    return read_pixels(data, read_header(data))
+def jpeg_header(data: bytes) -> JpegHeader | None:
+    """The header of a JPEG that is safe to decode, or None for another format."""
+    if not data.startswith(b"\xff\xd8\xff"):
+        return None
+    # Walk the segments to the frame header. Pillow would hold the GIL ten times as long.
+    at, has_exif = 2, False
+    while 0 <= (at := data.find(b"\xff", at)) < len(data) - 9:
+        marker = data[at + 1]
+        if marker in _JPEG_FRAME_MARKERS:
+            height, width = data[at + 5] << 8 | data[at + 6], data[at + 7] << 8 | data[at + 8]
+            _check_size(width, height)
+            return JpegHeader(width, height, has_exif or data.find(b"Exif\0", at, at + 4096) > 0)
+        has_exif |= marker == 0xE1
+        is_bare = marker in (0x00, 0x01, 0xFF) or 0xD0 <= marker <= 0xD9
+        at += 1 if is_bare else 2 + (data[at + 2] << 8 | data[at + 3])
+    raise _damaged("JPEG")
 
 
-def read_pixels(data: bytes, header: Header, reduction: int = 1) -> np.ndarray:
-    """Decode a file whose header was read. A JPEG can be reduced by 2, 4 or 8, which is quicker."""
-    is_jpeg = header.format == "JPEG"
-    # Each other codec has its own idea of grey and of 16 bits, so those go through `as_grey`.
-    flags = _JPEG_FLAGS[reduction] if is_jpeg else cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
-    try:
-        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-    except cv2.error:
-        pixels = None
+def decode_jpeg(data: bytes, reduction: int = 1) -> np.ndarray:
+    """Decode a file that `jpeg_header` accepted. Reducing it by 2, 4 or 8 is quicker."""
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), _JPEG_FLAGS[reduction])
     if pixels is None:
-        raise _damaged(header.format)
-    if is_jpeg:
-        return pixels
-    return as_grey(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if pixels.ndim == 3 else pixels)
+        raise _damaged("JPEG")
+    return pixels
 
 
 def as_grey(image: Any) -> np.ndarray:
@@ -110,7 +121,7 @@ def as_grey(image: Any) -> np.ndarray:
     Wide integers are 16-bit, unless all would then be nearly black: those are 8-, 10- or 12-bit.
     """
     if hasattr(image, "getexif"):
-        image = _pillow_pixels(image)
+        image = _pillow_pixels(image, image.format or "image")
     pixels = np.asarray(image)
     if pixels.dtype.kind not in "buif":
         raise InputError(f"an image is an array of numbers or a PIL image, not {type(image).__name__}")
@@ -139,48 +150,38 @@ def _eight_bits(pixels: np.ndarray) -> np.ndarray:
     return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
 
 
-def _pillow_pixels(image: Any) -> np.ndarray:
-    from PIL import ImageOps
-
-    if image.width * image.height > MAX_PIXELS:
-        raise _too_large(f"{image.width}x{image.height}")
-    try:
-        upright = ImageOps.exif_transpose(image)
+def _pillow_pixels(image: Any, name: str) -> np.ndarray:
+    _check_size(*image.size)
+    with _reading(name):
         # `convert` would clip 16-bit and float pixels to white.
-        return np.asarray(upright if upright.mode[0] in "IF" else upright.convert("RGBA"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"the PIL image cannot be read: {error}") from error
+        is_plain = image.mode in ("L", "RGB") or image.mode[0] in "IF"
+        pixels = np.asarray(image if is_plain else image.convert("RGBA"))
+        # Read after the pixels: loading a TIFF turns it upright and drops the tag.
+        tags = image.getexif()
+    if image.mode.startswith("I;16") and tags.get(_PHOTOMETRIC_TAG) == 0:
+        pixels = ~pixels  # White is zero, which Pillow honours at 8 bits only.
+    orientation = tags.get(_ORIENTATION_TAG)
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
-def _jpeg_header(data: bytes) -> Header:
-    """Walk the segments to the frame header. Pillow would hold the GIL ten times as long."""
-    at, has_exif = 2, False
-    while 0 <= (at := data.find(b"\xff", at)) < len(data) - 9:
-        marker = data[at + 1]
-        if marker in _JPEG_FRAME_MARKERS:
-            height, width = data[at + 5] << 8 | data[at + 6], data[at + 7] << 8 | data[at + 8]
-            return Header("JPEG", width, height, has_exif or data.find(b"Exif\0", at, at + 4096) > 0)
-        has_exif |= marker == 0xE1
-        is_bare = marker in (0x00, 0x01, 0xFF) or 0xD0 <= marker <= 0xD9
-        at += 1 if is_bare else 2 + (data[at + 2] << 8 | data[at + 3])
-    raise _damaged("JPEG")
-
-
-def _pillow_header(data: bytes, name: str) -> Header:
-    # `Image.open` would apply Pillow's own pixel limit, and warn below ours.
-    plugin = _PLUGINS[name]
-    reader = getattr(importlib.import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
     try:
-        return Header(name, *reader(io.BytesIO(data)).size)
-    except Exception as error:  # Plugins raise many types on a bad header.
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow's plugins raise many types on bad data.
         if type(error).__name__ == "DecompressionBombError":
-            raise _too_large("its size") from error
+            raise InputError(f"the image is over the limit of {MAX_PIXELS:,} pixels") from error
         raise _damaged(name) from error
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise InputError(f"the image's {width}x{height} is over the limit of {MAX_PIXELS:,} pixels")
 
 
 def _damaged(name: str) -> InputError:
     return InputError(f"the {name} data is truncated or damaged")
-
-
-def _too_large(size: str) -> InputError:
-    return InputError(f"the image is too large: {size} is over the limit of {MAX_PIXELS:,} pixels")

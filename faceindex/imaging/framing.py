@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 
 from faceindex.errors import InputError
-from faceindex.imaging.decode import Header, read_header, read_pixels
+from faceindex.imaging.decode import JpegHeader, decode, decode_jpeg, jpeg_header
 from faceindex.settings import Framing
 
 Numbers = Sequence[float] | None
@@ -72,9 +72,11 @@ def frame(grey: np.ndarray, framing: Framing, box: Numbers = None, eyes: Numbers
 
 def read_face(data: bytes, framing: Framing, box: Numbers = None, eyes: Numbers = None) -> np.ndarray:
     """The face in an image file, by the rules of `frame`."""
-    header = read_header(data)
+    header = jpeg_header(data)
+    if header is None:
+        return frame(decode(data), framing, box, eyes)
     reduction = _reduction(header, framing, _key(box), _key(eyes))
-    grey = read_pixels(data, header, reduction)
+    grey = decode_jpeg(data, reduction)
     if reduction == 1:
         return frame(grey, framing, box, eyes)
     width, height = header.width, header.height
@@ -88,13 +90,13 @@ def _key(numbers: Numbers) -> tuple[float, ...] | None:
 
 
 @lru_cache(maxsize=256)
-def _reduction(header: Header, framing: Framing, box: Numbers, eyes: Numbers) -> int:
+def _reduction(header: JpegHeader, framing: Framing, box: Numbers, eyes: Numbers) -> int:
     """The factor by which the decoder may shrink this file."""
     sizes = [(header.width, header.height)]
     if header.has_exif:
         sizes.append((header.height, header.width))
     unplaced = box is None and eyes is None
-    if header.format != "JPEG" or 0 in sizes[0] or (unplaced and (framing.detect or framing.size in sizes)):
+    if 0 in sizes[0] or (unplaced and (framing.detect or framing.size in sizes)):
         return 1
     factor = 2 ** min(3, *(min(_region(*size, framing, box, eyes).halvings()) for size in sizes))
     # A flip would move the decoder's padding to the top or the left, and shift every coordinate.

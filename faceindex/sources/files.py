@@ -154,7 +154,7 @@ def read(url: str, limit: int | None = None) -> bytes:
             return file.read(limit)
     except Exception as error:
         if (reason := _reason(error)) is None:
-            raise
+            raise OSError(f"cannot read {url}: {error}") from error
         raise InputError(reason) from error
 
 

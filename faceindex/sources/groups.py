@@ -11,7 +11,7 @@ import pyarrow as pa
 import xxhash
 
 from faceindex.errors import InputError
-from faceindex.locations import is_remote
+from faceindex.locations import filesystem, is_remote
 from faceindex.settings import Selection
 from faceindex.sources import files
 from faceindex.sources.entries import Listing, check_unique, entry_table, match_subjects, select
@@ -81,12 +81,15 @@ def _decoding(url: str, what: str) -> Iterator[None]:
 def _open(url: str) -> tuple[Any, Any]:
     """The group, and its array of images or vectors."""
     import zarr
+    from fsspec import FSMap
     from zarr.storage import FsspecStore, LocalStore
 
+    system, path = filesystem(url)
+    store: Any = LocalStore(url, read_only=True)
+    if is_remote(url):
+        # `from_url` would take `::` and `#` in the path as syntax.
+        store = FsspecStore.from_mapper(FSMap(path, system), read_only=True)
     with _decoding(url, "it as a Zarr group"):
-        store = (
-            FsspecStore.from_url(url, read_only=True) if is_remote(url) else LocalStore(url, read_only=True)
-        )
         # Consolidated metadata is stale after an append.
         group = zarr.open(store, mode="r", use_consolidated=False)
         members = [group.get(name) for name in ("images", "vectors")] if isinstance(group, zarr.Group) else []

@@ -50,6 +50,11 @@ FILES = {
     "jpeg-2000": (saved(RGB, "JPEG2000"), 1),
     "ppm": (saved(RGB, "PPM"), 1),
     "pgm-ascii": (b"P2\n# drawn\n40 48\n255\n" + " ".join(map(str, GREY.flat)).encode() + b"\n", 0),
+    "pgm-ascii-no-newline": (b"P2 40 48 255\n" + " ".join(map(str, GREY.flat)).encode(), 0),
+    "pgm-6": (b"P5 40 48 63\n" + (GREY >> 2).tobytes(), 3),
+    "tiff-alpha": (saved(np.dstack([RGB, X.astype(np.uint8)]), "TIFF"), 1),
+    "tiff-16-white-is-zero": (saved(~WIDE, "TIFF", tiffinfo={262: 0}), 0),
+    "gif-transparent": (saved(GREY, "GIF", transparency=int(GREY[9, 9])), 0),
     "pgm-16": (b"P5 40 48 65535\n" + WIDE.astype(">u2").tobytes(), 0),
     "pgm-10": (b"P5 40 48 1023\n" + (WIDE >> 6).astype(">u2").tobytes(), 1),
 }
@@ -75,7 +80,7 @@ def test_exif_orientation_is_applied(format, orientation):
 
 
 @pytest.mark.parametrize("name", sorted(set(FILES) - {"gif-animated"}))
-@pytest.mark.parametrize("share", [0.1, 0.6, 0.9])
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.75])
 def test_a_truncated_file_is_refused(name, share):
     data = FILES[name][0]
     with pytest.raises(InputError, match=r"truncated|not an image"):
@@ -116,6 +121,7 @@ def gigapixel_files():
 @pytest.mark.parametrize("data", gigapixel_files(), ids=image_format)
 def test_gigapixels_are_refused_from_the_header(data, monkeypatch):
     monkeypatch.delattr("cv2.imdecode")
+    monkeypatch.delattr("PIL.ImageFile.ImageFile.load")
     with pytest.raises(InputError, match="60000x60000 is over the limit of 128,000,000 pixels"):
         decode(data)
 

@@ -164,3 +164,10 @@ def test_boxes_and_eyes_are_in_the_upright_frame_in_every_orientation(size, plac
         exif[0x0112] = orientation
         face = read_face(jpeg(pixels.copy(), exif=exif), PLAIN, **place)
         assert error(face, frame(upright, PLAIN, **place)) < 1
+
+
+@pytest.mark.parametrize("share", [0.5, 0.98])
+def test_reduced_decoding_refuses_a_truncated_file(share):
+    data = jpeg(photo(600, 800))
+    with pytest.raises(InputError, match="truncated"):
+        read_face(data[: int(len(data) * share)], PLAIN)

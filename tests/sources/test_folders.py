@@ -27,6 +27,11 @@ def test_subjects_are_first_level_folders_in_a_fixed_order(root, write, ingest, 
     assert loaded.rejects.schema == REJECT_SCHEMA and not loaded.rejects
 
 
+def test_a_folder_with_a_longer_name_is_another_source(root, write, ingest):
+    write(root, {"set/a.png": 0, "set2/b.png": 1, "set.png": 2})
+    assert ingest(f"{root}/set/")[0].entries["id"].to_pylist() == ["a.png"]
+
+
 def test_odd_names_survive(root, write, ingest, face):
     names = [
         "Sánchez/a b.jpg",
@@ -175,7 +180,7 @@ def test_only_a_lasting_fault_is_a_reject(tmp_path, monkeypatch, error, lasting)
     if lasting:
         assert load(entries, Framing()).rejects["reason"].to_pylist() == ["permission denied"]
     else:
-        with pytest.raises(type(error)):
+        with pytest.raises(OSError, match=r"cannot read .*a\.png"):
             load(entries, Framing())
 
 

@@ -106,3 +106,13 @@ def test_an_array_is_not_a_group(tmp_path, ingest, zarr_format):
     group(tmp_path, zarr_format, images=IMAGES)
     with pytest.raises(InputError, match="Zarr group"):
         ingest(tmp_path / "images")
+
+
+def test_the_group_s_path_is_taken_literally(root, tmp_path, write, ingest):
+    group(tmp_path / "plain", images=IMAGES)
+    stored = [path for path in (tmp_path / "plain").rglob("*") if path.is_file()]
+    write(
+        f"{root}/a #1 [2]*%20::b",
+        {path.relative_to(tmp_path / "plain"): path.read_bytes() for path in stored},
+    )
+    assert (ingest(f"{root}/a #1 [2]*%20::b")[1].data == IMAGES).all()

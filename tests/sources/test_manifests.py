@@ -1,3 +1,7 @@
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -169,3 +173,23 @@ def test_a_row_s_place_overrides_the_default(tmp_path, write, listed):
     loaded = load(entries, Framing(crop=(0, 0, 9, 9)), box=(50, 40, 64, 96))
     expected = [image[y : y + 96, x : x + 64] for x, y in ((3, 4), (50, 40), (10, 20))]
     assert (loaded.data == expected).all() and "swapped" in loaded.rejects["reason"][0].as_py()
+
+
+class Handler(SimpleHTTPRequestHandler):
+    def send_head(self):
+        status = {"/private.png": 403, "/busy.png": 503}.get(self.path)
+        return self.send_error(status) if status else super().send_head()
+
+
+def test_web_urls(tmp_path, write, ingest, face):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        site = f"http://127.0.0.1:{server.server_port}"
+        write(tmp_path, {"a b.png": 0, "m.csv": f"path\na b.png\ngone.png\n{site}/private.png\n"})
+        write(tmp_path, {"busy.csv": f"path\n{site}/busy.png\n"})
+        _, loaded = ingest(f"{site}/m.csv")
+        with pytest.raises(OSError, match="503"):
+            ingest(tmp_path / "busy.csv")
+        server.shutdown()
+    assert (loaded.data == [face(0)]).all()
+    assert loaded.rejects["reason"].to_pylist() == ["the file is missing", "the server answers HTTP 403"]
