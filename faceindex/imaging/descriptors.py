@@ -11,7 +11,7 @@ from faceindex.imaging.filters import LIMIT, blur, gabor_magnitudes
 _BATCH_PIXELS = 100_000  # A batch's intermediate arrays stay in the cache.
 
 _UNIT = 512  # Whole-number steps to one unit of log intensity, or of local contrast.
-_LOG = np.rint(_UNIT * np.log(np.arange(256) + 2)).astype(np.float32)
+_LOG = np.rint(_UNIT * np.log(np.arange(256) + 2)).astype(np.float32)  # Its range is within LIMIT.
 _CONTRAST_FLOOR = 0.04 * _UNIT  # Below it lies sensor noise, which should not be amplified.
 _DETAIL_SIGMA = 2.0
 
@@ -90,7 +90,8 @@ def _layout(kind: str, rows: np.ndarray) -> np.ndarray:
 def _detail(faces: np.ndarray, sigma: float) -> np.ndarray:
     """Fine detail over local contrast, as a stack. Light multiplies, so on a log scale it subtracts out."""
     n, height, width = faces.shape
-    stack = cv2.LUT(faces.swapaxes(0, 1).reshape(height, n * width), _LOG).reshape(height, n, width)
+    logs: np.ndarray = cv2.LUT(faces.swapaxes(0, 1).reshape(height, n * width), _LOG)
+    stack = logs.reshape(height, n, width)
     stack -= stack.min(axis=0).min(axis=1)[:, None]  # Rounded taps would leave ripples on a flat image.
     stack -= blur(stack, sigma)
     stack /= (blur(np.abs(stack), sigma) + _CONTRAST_FLOOR) / _UNIT
