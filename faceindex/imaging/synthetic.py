@@ -93,7 +93,7 @@ def draw_scene(
         width, height, head = 8 * unit, 12 * unit, (12 * unit, 18 * unit)
         model = _model(_zoom(head), SCENE_VIEW)
         [(drawn, warp)] = _draw(model, np.array([subject]), np.array([SCENE_SHOT + place]), seed)
-        cover = cv2.resize(cv2.remap(model.outline, *warp, cv2.INTER_LINEAR), head)
+        cover = cv2.resize(cv2.remap(model.outline, warp[0], warp[1], cv2.INTER_LINEAR), head)
         x = place % columns * cell[0] + int(random.integers(cell[0] - head[0] + 1))
         y = place // columns * cell[1] + int(random.integers(cell[1] - head[1] + 1))
         behind = scene[y : y + head[1], x : x + head[0]]
@@ -126,7 +126,7 @@ def _draw(
     for paint, light, warp, mark, take in zip(paints, lights, warps, marks, takes.tolist(), strict=True):
         paint += model.marked * cv2.resize(mark, (width, height), interpolation=cv2.INTER_CUBIC)
         lit = cv2.multiply(paint, np.maximum(light, 16, out=light), scale=1 / 128)
-        face = cv2.remap(lit, *warp, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        face = cv2.remap(lit, warp[0], warp[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         noise = _sensor_noise(face.size)[take % 2**20 :][: face.size].reshape(face.shape)
         drawn.append((cv2.add(face, noise, dtype=cv2.CV_8U), warp))
     return drawn
