@@ -1,0 +1,39 @@
+"""What pages and pictures show of an index."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Shown:
+    """One image. An index of vectors has no `face`, and a query has no `distance`."""
+
+    id: str | None = None
+    subject: str | None = None
+    face: np.ndarray | None = None  # (height, width) uint8
+    distance: float | None = None
+
+
+@dataclass(frozen=True)
+class Miss:
+    """A probe whose own subject did not come first. A rank above `max_rank` means "beyond it"."""
+
+    rank: int
+    probe: Shown
+    retrieved: Shown
+    mate: Shown
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The mean face and a model's leading axes, as images."""
+
+    mean: np.ndarray  # (height, width) uint8
+    axes: np.ndarray  # (k, height, width) float
+    caption: str
+
+
+def png(image: np.ndarray) -> bytes:
+    return cv2.imencode(".png", image)[1].tobytes()
