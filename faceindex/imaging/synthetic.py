@@ -6,7 +6,7 @@ the face, so the frame spans about ±1 across and ±1.7 down.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike
 
 from faceindex.errors import InputError
 
-FRAME = (64, 96)  # Faces are drawn at a whole multiple of this, then reduced.
+FRAME = (64, 96)  # Faces are drawn at a whole multiple of this, then resized.
+MAX_ZOOM = 4  # The layers hold no finer detail, and their memory grows with its square.
 MARKS = (24, 16)  # Independent marks on skin and hair, down and across the frame.
 SCENE_SHOT = 1 << 40  # Beyond any shot that a gallery holds.
 SCENE_VIEW = 1.5  # A head with its hair is this much larger than the frame.
@@ -58,10 +59,7 @@ def draw_faces(
     batch = max(1, 2**17 // model.marked.size)  # Small enough to stay in cache.
     for start in range(0, len(faces), batch):
         rows = slice(start, start + batch)
-        for face, (drawn, _) in zip(
-            faces[rows], _draw(model, subjects[rows], shots[rows], seed), strict=True
-        ):
-            cv2.resize(drawn, size, dst=face, interpolation=cv2.INTER_AREA)
+        faces[rows] = [_resized(face, size) for face, _ in _draw(model, subjects[rows], shots[rows], seed)]
     return faces
 
 
@@ -93,17 +91,22 @@ def draw_scene(
         width, height, head = 8 * unit, 12 * unit, (12 * unit, 18 * unit)
         model = _model(_zoom(head), SCENE_VIEW)
         [(drawn, warp)] = _draw(model, np.array([subject]), np.array([SCENE_SHOT + place]), seed)
-        cover = cv2.resize(cv2.remap(model.outline, warp[0], warp[1], cv2.INTER_LINEAR), head)
+        cover = _resized(cv2.remap(model.outline, warp[0], warp[1], cv2.INTER_LINEAR), head)
         x = place % columns * cell[0] + int(random.integers(cell[0] - head[0] + 1))
         y = place // columns * cell[1] + int(random.integers(cell[1] - head[1] + 1))
         behind = scene[y : y + head[1], x : x + head[0]]
-        behind[:] = cover * cv2.resize(drawn, head, interpolation=cv2.INTER_AREA) + (1 - cover) * behind
+        behind[:] = cover * _resized(drawn, head) + (1 - cover) * behind
         boxes.append((x + 2 * unit, y + 3 * unit, width, height))
     return scene, boxes
 
 
 def _zoom(size: tuple[int, int]) -> int:
-    return max(-(-size[0] // FRAME[0]), -(-size[1] // FRAME[1]))
+    return min(max(-(-size[0] // FRAME[0]), -(-size[1] // FRAME[1])), MAX_ZOOM)
+
+
+def _resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    shrinks = size[0] <= image.shape[1] and size[1] <= image.shape[0]
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
 
 
 def _draw(
@@ -147,7 +150,7 @@ def _normal(keys: np.ndarray, stream: int, count: int) -> np.ndarray:
     return ((parts[..., 0] + parts[..., 1] + parts[..., 2]).astype(np.float32) - 95) / STEP
 
 
-@lru_cache(maxsize=8)
+@cache
 def _sensor_noise(pixels: int) -> np.ndarray:
     """A long strip, of which each shot takes a piece."""
     return 3 * np.random.default_rng(0).standard_normal(2**20 + pixels, np.float32)
@@ -160,7 +163,7 @@ def _mixture(base: np.ndarray, subject: list[np.ndarray], shot: list[np.ndarray]
     return Mixture(exact(base), exact(subject).reshape(-1, base.size), exact(shot).reshape(-1, base.size))
 
 
-@lru_cache(maxsize=4)
+@cache
 def _model(zoom: int, view: float) -> Model:
     width, height = FRAME[0] * zoom, FRAME[1] * zoom
     row, column = np.mgrid[:height, :width].astype(float)
