@@ -91,6 +91,7 @@ def log_axis(title: str, values: Sequence[float], label: Callable[[int], str] = 
 
 
 def log_rate_axis(title: str, values: Sequence[float]) -> Axis:
+    values = [*values, 0.002, 1]  # Three decades at least, or a zero at the edge would read as a high rate.
     if any(0 < value <= 1e-4 for value in values):  # Percentages this small are too long for a tick.
-        return log_axis(title, [*values, 1])
-    return log_axis(title, [*values, 1], lambda exponent: f"{10.0 ** (exponent + 2):g}%")
+        return log_axis(title, values)
+    return log_axis(title, values, lambda exponent: f"{10.0 ** (exponent + 2):g}%")
