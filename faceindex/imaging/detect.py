@@ -13,14 +13,16 @@ from faceindex.settings import Framing
 
 Box = tuple[float, float, float, float]
 
-FRAME = (0.85, 1.275)  # The face's width and height, in sides of the cascade's square: LFW's usual crop.
+FRAME = (0.81, 1.215)  # The face's width and height, in sides of the cascade's square: LFW's usual crop.
 SEARCH_SIDE = 400  # Photos are searched at no more than this many pixels squared.
 MARGIN = 0.1  # Added round a photo, since the square of a tightly cropped face leaves the frame.
 CLOSE_UP = 96  # Pixels across the patch in which a candidate is examined,
 CLOSE_UP_FACE = 48  # and across the candidate in it.
-MIN_VOTES = 12  # Windows that must agree in the close-up.
-RIVAL_VOTES = 0.4  # A candidate with less than this share of the best one's votes is spurious.
-LIKE_SIZE = 0.8
+MIN_VOTES = 16  # Windows that must agree in the close-up.
+SURE_VOTES = 40  # A candidate with fewer is spurious,
+RIVAL_VOTES = 0.4  # unless it has this share of the best one's.
+CONTRAST = 25  # Grey levels; the least standard deviation that a candidate is examined at.
+LIKE_SIZE = 0.8  # Of the largest face's width.
 
 _local = threading.local()
 
@@ -32,16 +34,20 @@ class _Square(NamedTuple):
     votes: int = 0
 
 
+_CENTRED = _Square(CLOSE_UP / 2, CLOSE_UP / 2, CLOSE_UP_FACE)
+
+
 def main_face(grey: np.ndarray) -> Box:
     """The region (x, y, width, height) of the largest face. It may leave the frame."""
     examined = (_examine(grey, square) for square in _candidates(grey))
     squares = [square for square in examined if square]
     if not squares:
         raise InputError("no face found")
-    squares.sort(key=lambda square: -square.votes)
+    squares.sort(key=lambda square: (-square.votes, square))
+    needed = min(SURE_VOTES, RIVAL_VOTES * squares[0].votes)
     faces: list[_Square] = []
     for square in squares:
-        if square.votes >= RIVAL_VOTES * squares[0].votes and not any(_overlap(square, f) for f in faces):
+        if square.votes >= needed and not any(_overlap(square, f) for f in faces):
             faces.append(square)
     largest, *others = sorted(faces, key=lambda face: -face.side)
     if others and others[0].side > LIKE_SIZE * largest.side:
@@ -72,6 +78,8 @@ def _candidates(grey: np.ndarray) -> list[_Square]:
         return []
     small = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     pad = round(MARGIN * min(small.shape))
+    # The cascade skips windows of low contrast, which would lose every face in shadow.
+    small = cv2.createCLAHE(clipLimit=4, tileGridSize=(4, 4)).apply(small)
     padded = cv2.copyMakeBorder(small, pad, pad, pad, pad, cv2.BORDER_REPLICATE)
     hits = _cascade().detectMultiScale(padded, scaleFactor=1.15, minNeighbors=1)
     return [_Square((x + w / 2 - pad) / scale, (y + w / 2 - pad) / scale, w / scale) for x, y, w, _ in hits]
@@ -90,16 +98,25 @@ def _examine(grey: np.ndarray, square: _Square) -> _Square | None:
             patch = frame(grey, Framing((CLOSE_UP, CLOSE_UP)), (left, top, step * CLOSE_UP, step * CLOSE_UP))
         except InputError:  # Almost all of it is outside the photo.
             return None
-        hits = _cascade().detectMultiScale(patch, 1.04, minNeighbors=0, minSize=(34, 34), maxSize=(68, 68))
-        windows = [
-            _Square(left + (x + w / 2) * step, top + (y + w / 2) * step, w * step) for x, y, w, _ in hits
-        ]
-        near = [window[:3] for window in windows if _overlap(window, square, 0.25)]
-        if len(near) < MIN_VOTES / 3:
+        hits = _cascade().detectMultiScale(
+            _stretch(patch), 1.04, minNeighbors=0, minSize=(34, 34), maxSize=(68, 68)
+        )
+        windows = [_Square(x + side / 2, y + side / 2, side) for x, y, side, _ in hits]
+        near = [window[:3] for window in windows if _overlap(window, _CENTRED, 0.25)]
+        if len(near) < MIN_VOTES / 4:
             return None
-        x, y, side = np.mean(near, axis=0).tolist()
-        square = _Square(x, y, side, len(near))
+        # Halves of whole numbers sum exactly, so the order in which OpenCV lists them has no effect.
+        x, y, side = (step * np.mean(near, axis=0)).tolist()
+        square = _Square(left + x, top + y, side, len(near))
     return square if square.votes >= MIN_VOTES else None
+
+
+def _stretch(patch: np.ndarray) -> np.ndarray:
+    """A close-up with enough contrast in its middle for the cascade to look at it."""
+    middle = slice((CLOSE_UP - CLOSE_UP_FACE) // 2, (CLOSE_UP + CLOSE_UP_FACE) // 2)
+    face = patch[middle, middle]
+    gain = np.clip(CONTRAST / (face.std() + 1e-6), 1, 8)
+    return patch if gain == 1 else np.clip(128 + gain * (patch - face.mean()), 0, 255).astype(np.uint8)
 
 
 def _overlap(one: _Square, other: _Square, reach: float = 0.5) -> bool:

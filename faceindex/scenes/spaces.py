@@ -10,6 +10,7 @@ from faceindex.errors import InputError
 from faceindex.scenes.windows import RULES, Grid, Tile
 
 SAMPLE = 400  # The most training faces worth passing to `FaceSpace.learn`.
+MAX_ASPECT = 4.0  # No face is more oblong, and a thinner window would multiply the search.
 FACE_AXES = 16
 BACKGROUND_AXES = 32
 BACKGROUND_SAMPLE = 640
@@ -89,7 +90,8 @@ class FaceSpace:
         """
         if faces.ndim != 3 or faces.dtype != np.uint8 or not faces.size:
             raise InputError(f"give uint8 faces of shape (n, height, width), not {faces.dtype} {faces.shape}")
-        known, aspect = aspect is not None, float(aspect or faces.shape[2] / faces.shape[1])
+        known = aspect is not None
+        aspect = float(np.clip(aspect or faces.shape[2] / faces.shape[1], 1 / MAX_ASPECT, MAX_ASPECT))
         grids = {rule: Grid(aspect, rule) for rule in RULES}
         small = [cv2.resize(face, grids["literal"].size, interpolation=cv2.INTER_AREA) for face in faces]
         small += [face[:, ::-1] for face in small]

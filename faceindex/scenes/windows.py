@@ -25,7 +25,7 @@ class Grid:
 
     def __init__(self, aspect: float, rule: str):
         self.aspect = aspect
-        self.columns = int(np.clip(round((CELLS * aspect) ** 0.5), 6, CELLS // 6))
+        self.columns = round((CELLS * aspect) ** 0.5)
         self.rows = round(CELLS / self.columns)
         self.size = (self.columns * CELL, self.rows * CELL)
         self.features, fall = RULES[rule]
