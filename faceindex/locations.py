@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from faceindex.errors import InputError
 
@@ -50,10 +50,15 @@ def read_bytes(location: str) -> bytes:
     return system.cat_file(path)
 
 
-def write_bytes(location: Location, data: bytes) -> None:
-    """Write one of the user's output files, with its folder."""
+def open_output(location: Location) -> IO[bytes]:
+    """Open one of the user's output files, making its folder."""
     url = absolute(location)
     system, path = filesystem(url)
     if not is_remote(url):
         os.makedirs(os.path.dirname(path), exist_ok=True)
-    system.pipe_file(path, data)
+    return system.open(path, "wb")
+
+
+def write_bytes(location: Location, data: bytes) -> None:
+    with open_output(location) as file:
+        file.write(data)

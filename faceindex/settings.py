@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
 from faceindex.errors import InputError
@@ -92,7 +92,9 @@ def _texts(value: Any) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(_text(item) for item in value)
 
 
-def _pattern(value: Any) -> str:
+def _pattern(value: Any) -> str | None:
+    if value == "":  # Clears a stored one.
+        return None
     if not re.compile(value).groups:
         raise ValueError("put the subject in brackets, as in '(.+)_[0-9]+'")
     return str(value)
@@ -119,13 +121,17 @@ class Framing:
         None, _box, "X,Y,W,H", "the face's region in every image; 'none' clears a stored one"
     )
     detect: bool = _flag("find the main face in each photo")
+    # Not a setting: the index's faces came with boxes or eyes, so a whole photo cannot stand for one.
+    located: bool = False
 
 
 @dataclass(frozen=True)
 class Recipe:
     """How faces become codes"""
 
-    preset: str = _choice("accurate", ("accurate", "paper"), "the values for all options not given (accurate)")
+    preset: str = _choice(
+        "accurate", ("accurate", "paper"), "the values for all options not given (accurate)"
+    )
     method: str | None = _choice(None, METHODS, "the projection after PCA (efm1)")
     descriptor: str | None = _choice(None, DESCRIPTORS, "what is measured in each face")
     code_length: int | None = _setting(None, _count, "N", "bytes in a code")
@@ -149,6 +155,14 @@ class Pruning:
     """What a source no longer holds"""
 
     prune: bool = _flag("delete the source's rows whose files are gone")
+
+
+@dataclass(frozen=True)
+class Erasing:
+    """What to erase"""
+
+    subject: tuple[str, ...] = _setting((), _texts, "NAME", "every image of this person; may repeat")
+    id: tuple[str, ...] = _setting((), _texts, "ID", "this image; may repeat")
 
 
 @dataclass(frozen=True)
@@ -214,8 +228,34 @@ class Cluster:
     scheduler: str | None = _setting(None, _text, "ADDRESS", "submit to this scheduler, or scheduler file")
 
 
-def names(*groups: type) -> list[str]:
-    return [setting.name for group in groups for setting in fields(group)]
+def _of(group: type, *names: str) -> list[tuple[type, Field[Any]]]:
+    """Those settings of a group, or all of them."""
+    return [(group, item) for item in fields(group) if item.metadata and (not names or item.name in names)]
+
+
+_INGEST = _of(Selection) + _of(Framing) + _of(Pruning)
+_FIT = _of(Recipe) + _of(Decision)
+_SIX_METHODS = _of(Recipe, "descriptor", "code_length", "pca_dims", "whiten_dims", "solver")
+COMMANDS = {
+    "build": _INGEST + _FIT + _of(Cluster),
+    "ingest": _INGEST + _of(Cluster),
+    "fit": _FIT + _of(Cluster),
+    "encode": _of(Cluster),
+    "add": _of(Selection) + _of(Framing, "detect") + _of(Pruning) + _of(Cluster),
+    "remove": _of(Erasing) + _of(Cluster),
+    "query": _of(Search) + _of(Selection) + _of(Decision),
+    "evaluate": _of(Protocol) + _of(Scoring) + _of(Selection) + _of(Framing, "detect") + _of(Cluster),
+    "compare": _of(Splitting) + _of(Scoring) + _of(Selection) + _of(Framing) + _SIX_METHODS + _of(Cluster),
+    "scan": _of(Scanning) + _of(Selection, "include", "exclude") + _of(Decision) + _of(Cluster),
+    "info": [],
+    "verify": [],
+    "run": _of(Cluster),
+    "demo": _of(Cluster),
+}
+
+
+def names(command: str) -> list[str]:
+    return [setting.name for _, setting in COMMANDS[command]]
 
 
 def check_names(given: Iterable[str], allowed: list[str]) -> None:
@@ -230,7 +270,7 @@ def check_names(given: Iterable[str], allowed: list[str]) -> None:
 def pick(group: type[Group], options: Mapping[str, Any], stored: Any = None) -> Group:
     """A group's settings: those among `options`, checked, over the `stored` ones, over the defaults."""
     values = dict(vars(stored)) if stored else {}
-    for setting in fields(group):  # type: ignore[arg-type]
+    for _, setting in _of(group):
         if (value := options.get(setting.name)) is not None:
             try:
                 values[setting.name] = setting.metadata["parse"](value)

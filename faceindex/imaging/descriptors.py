@@ -51,12 +51,6 @@ def length(kind: str, size: tuple[int, int]) -> int:
     raise InputError(f"unknown descriptor {kind!r}")
 
 
-def mirror(kind: str, size: tuple[int, int]) -> np.ndarray:
-    """The permutation that a left-right flip of the face causes. For `gabor` it is the identity."""
-    order = np.arange(length(kind, size))
-    return order if kind == "gabor" else order.reshape(size[::-1])[:, ::-1].ravel()
-
-
 def likeness(kind: str, rows: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """How far each of (n, d) descriptors is laid out like the training set's mean one, from −1 to 1.
 

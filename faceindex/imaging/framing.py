@@ -70,6 +70,17 @@ def frame(grey: np.ndarray, framing: Framing, box: Numbers = None, eyes: Numbers
     return _resample(grey, _locate(width, height, framing, box, eyes), framing.size)
 
 
+def aspect(shape: tuple[int, ...], framing: Framing, box: Numbers = None, eyes: Numbers = None) -> float:
+    """Width over height of what `frame` takes from an image of this shape, before it is stretched."""
+    height, width = shape
+    if box is None and eyes is None and (framing.detect or (width, height) == framing.size):
+        from faceindex.imaging.detect import FRAME
+
+        return FRAME[0] / FRAME[1] if framing.detect else width / height
+    region = _region(width, height, framing, box, eyes)
+    return abs(region.across) * framing.size[0] / (abs(region.down) * framing.size[1])
+
+
 def read_face(data: bytes, framing: Framing, box: Numbers = None, eyes: Numbers = None) -> np.ndarray:
     """The face in an image file, by the rules of `frame`."""
     header = jpeg_header(data)
@@ -122,6 +133,8 @@ def _region(width: int, height: int, framing: Framing, box: Numbers, eyes: Numbe
     if eyes is not None:
         return _eye_region(eyes, framing.size)
     area = framing.crop if box is None else box
+    if area is None and framing.located:
+        raise InputError("the index was built from boxes or eyes, so this needs --box, --eyes or --detect")
     if area is None:
         area = (0, 0, width, height)
     elif len(area) != 4 or not math.isfinite(sum(area)) or min(area[2:]) < MIN_BOX_SIDE:

@@ -81,7 +81,10 @@ class Gallery:
         spans = [(start, min(start + step, len(self))) for start in range(0, len(self), step)]
         with ThreadPoolExecutor(threads) as pool:
             parts = [
-                [pool.submit(lambda b, s: self.shortlist(b, k, span=s)[:, :k].copy(), batch, s) for s in spans]
+                [
+                    pool.submit(lambda b, s: self.shortlist(b, k, span=s)[:, :k].copy(), batch, s)
+                    for s in spans
+                ]
                 for batch in batches
             ]
         keys = np.block([[part.result() for part in row] for row in parts])

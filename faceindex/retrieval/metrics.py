@@ -59,10 +59,9 @@ class Tradeoff:
         return cls(impostor.at_most(thresholds) / impostor.total, misses / genuine.total, thresholds)
 
     def _point(self, place: np.intp) -> Point:
-        return Point(*(float(values[place]) for values in (self.false_accepts, self.false_rejects, self.thresholds)))
-
-    def at_threshold(self, threshold: float) -> Point:
-        return self._point(np.searchsorted(self.thresholds, max(threshold, -1), "right") - 1)
+        return Point(
+            *(float(values[place]) for values in (self.false_accepts, self.false_rejects, self.thresholds))
+        )
 
     def at_rate(self, target: float) -> Point:
         """The most lenient threshold whose false accepts do not exceed the target."""
@@ -77,7 +76,10 @@ class Tradeoff:
         small = np.geomspace(1e-7, 1, _CURVE_POINTS)
         places = np.concatenate(
             [
-                np.searchsorted(self.false_accepts, np.append(small, np.linspace(0, 1, _CURVE_POINTS)), "right") - 1,
+                np.searchsorted(
+                    self.false_accepts, np.append(small, np.linspace(0, 1, _CURVE_POINTS)), "right"
+                )
+                - 1,
                 np.searchsorted(-self.false_rejects, -small).clip(max=len(self.thresholds) - 1),
             ]
         )
@@ -94,7 +96,9 @@ def average_precision(mates: np.ndarray, ahead: np.ndarray, max_rank: int) -> np
     """For each probe, over the top `max_rank` references, given its mates' distances and who is ahead."""
     found = np.arange(1, mates.shape[1] + 1)
     ranks, real = found + ahead, np.isfinite(mates)
-    return np.where(real & (ranks <= max_rank), found / ranks, 0).sum(axis=1) / np.maximum(real.sum(axis=1), 1)
+    return np.where(real & (ranks <= max_rank), found / ranks, 0).sum(axis=1) / np.maximum(
+        real.sum(axis=1), 1
+    )
 
 
 def interval(hits: np.ndarray, subjects: np.ndarray, repeats: int = 1) -> list[float]:

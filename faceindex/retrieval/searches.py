@@ -34,7 +34,9 @@ class References(NamedTuple):
     @classmethod
     def of(cls, gallery: Coded, match: str) -> "References":
         if match == "nearest":
-            return cls(gallery.codes, np.arange(len(gallery.codes) + 1), gallery.owners, gallery.rows, gallery.twins)
+            return cls(
+                gallery.codes, np.arange(len(gallery.codes) + 1), gallery.owners, gallery.rows, gallery.twins
+            )
         owners, starts = np.unique(gallery.owners, return_index=True)
         sums = np.add.reduceat(gallery.codes, starts, dtype=np.int64)
         return cls(sums, np.append(starts, len(gallery.codes)), owners, gallery.rows[starts], gallery.twins)
@@ -149,7 +151,9 @@ def merge_impostors(parts: list[Impostors]) -> Impostors:
 
 
 @njit(cache=True, nogil=True)
-def _count_ahead(distances: np.ndarray, owners: np.ndarray, mates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _count_ahead(
+    distances: np.ndarray, owners: np.ndarray, mates: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     subjects, ahead = np.zeros(len(mates), np.int32), np.zeros(mates.shape, np.int32)
     lowest = owners.min()
     last_seen_by = np.full(owners.max() - lowest + 1, -1, np.int32)

@@ -1,5 +1,6 @@
 """Tell the kinds of source apart, and list one."""
 
+import logging
 import os
 from collections.abc import Iterable
 
@@ -33,7 +34,13 @@ def is_source(location: Location) -> bool:
 
 def list_source(location: Location, selection: Selection) -> Listing:
     """The entries of a source, in a fixed order. No pixels are read."""
-    url = absolute(location)
+    listing = _list(absolute(location), selection)
+    for warning in listing.warnings:
+        logging.getLogger("faceindex").warning(warning)
+    return listing
+
+
+def _list(url: str, selection: Selection) -> Listing:
     if files.is_folder(url):
         found = files.statuses([f"{url}/{name}" for name in METADATA_FILES])
         is_zarr = any(status != files.MISSING for status in found)

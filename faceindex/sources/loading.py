@@ -8,7 +8,7 @@ import xxhash
 
 from faceindex.errors import InputError
 from faceindex.imaging.decode import SIGNATURE_BYTES, as_grey, decode, image_format
-from faceindex.imaging.framing import Numbers, frame, read_face
+from faceindex.imaging.framing import Numbers, aspect, frame, read_face
 from faceindex.locations import Location, absolute, is_remote
 from faceindex.settings import Framing
 from faceindex.sources import files
@@ -42,6 +42,15 @@ def load(entries: pa.Table, framing: Framing, *, box: Numbers = None, eyes: Numb
     data = np.ascontiguousarray(data)
     digests = pa.array([xxhash.xxh3_64_intdigest(row) for row in data], pa.uint64())
     return Loaded(data, entries.append_column(DIGEST, digests), rejects, len(reasons) - len(rejected))
+
+
+def typical_aspect(entries: pa.Table, framing: Framing) -> float | None:
+    """The shape that these loaded files' faces had before framing, by a few of them. `scan` looks for it."""
+    if entries["_row"].null_count < len(entries):
+        return None
+    rows = entries.take(np.unique(np.linspace(0, len(entries) - 1, 3).astype(int))).to_pylist()
+    shapes = [aspect(read_image(row["_location"]).shape, framing, row["_box"], row["_eyes"]) for row in rows]
+    return float(np.median(shapes))
 
 
 def read_image(location: Location) -> np.ndarray:

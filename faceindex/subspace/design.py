@@ -12,7 +12,8 @@ from faceindex.settings import MAX_CODE_LENGTH, Dims, Recipe
 from faceindex.subspace.eigen import Pca
 from faceindex.subspace.scatter import Scatter
 
-FISHER_METHODS = ("fisherfaces", "efm1", "efm2")
+WHITENED_PCA = "whitened-pca"  # What the default comes to where no subject has two images.
+FISHER_METHODS = ("fisherfaces", "efm1", "efm2", WHITENED_PCA)
 _AUTO_CEILING = 500  # Principal components that `auto` looks at.
 _AUTO_ENERGY = 0.95
 _AUTO_TRAILING = 0.1  # The smallest within-class eigenvalue that `auto` accepts, over their mean.
@@ -23,14 +24,13 @@ class Preset:
     descriptor: str
     code_length: int
     efm1_dims: int
-    shrinkage: float  # Added to Σw's eigenvalues, as a share of their mean.
-    mirrored: bool
+    shrinkage: float  # Added to each of Σw's eigenvalues, as a share of their sum.
     unit_length: bool
 
 
 PRESETS = {
-    "paper": Preset("pixels", code_length=44, efm1_dims=50, shrinkage=0.0, mirrored=False, unit_length=False),
-    "accurate": Preset("gabor", code_length=128, efm1_dims=500, shrinkage=0.5, mirrored=True, unit_length=True),
+    "paper": Preset("pixels", code_length=44, efm1_dims=50, shrinkage=0.0, unit_length=False),
+    "accurate": Preset("gabor", code_length=128, efm1_dims=500, shrinkage=5e-4, unit_length=True),
 }
 
 
@@ -38,16 +38,18 @@ PRESETS = {
 class Support:
     """What the training set can bear."""
 
+    images: int
+    unlabelled: int
     subjects: int  # L
     pca_rank: int
     within_rank: int  # n − L at most.
 
     @classmethod
-    def of(cls, labels: np.ndarray, width: int, copies: int = 1) -> "Support":
-        """From each image's label (−1 for none), when every image trains in `copies` versions."""
+    def of(cls, labels: np.ndarray, width: int) -> "Support":
+        """From each image's label (−1 for none)."""
         counts = np.unique(labels[labels >= 0], return_counts=True)[1]
-        within = int((copies * counts[counts > 1] - 1).sum())
-        return cls(len(counts), min(copies * len(labels) - 1, width), within)
+        within = int((counts - 1).sum())
+        return cls(len(labels), int((labels < 0).sum()), len(counts), min(len(labels) - 1, width), within)
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Design:
     whiten_dims: int
     code_length: int
     shrinkage: float
+    borrowing: float  # The share of the total scatter that stands in for a Σw of few samples.
+    unlabelled: float  # The share of images that only the PCA has seen.
     unit_length: bool
 
 
@@ -68,7 +72,9 @@ def plan(recipe: Recipe, support: Support, strict: bool = True) -> Design:
         if not isinstance(typed, int):
             return max(1, min(_AUTO_CEILING if typed == "auto" else default, most))
         if strict and typed > most:
-            raise InputError(f"--{name} {typed} is more than this data supports for {method}: use 1 to {most}")
+            raise InputError(
+                f"--{name} {typed} is more than this data supports for {method}: use 1 to {most}"
+            )
         return min(typed, most)
 
     # Σw is badly conditioned well before its rank runs out, so presets stop halfway. Shrinkage mends that.
@@ -78,18 +84,29 @@ def plan(recipe: Recipe, support: Support, strict: bool = True) -> Design:
     if method not in FISHER_METHODS:
         most = min(rank, within if method == "prm2" else rank, MAX_CODE_LENGTH)
         default = min(preset.code_length, steady if method == "prm2" else rank)
-        dims = choose("pca-dims", recipe.pca_dims, max(default, typed_length), most)
-        dims = whiten = length = choose("code-length", recipe.code_length, dims, dims)
+        if typed_length:  # For these methods m is the code length, so --pca-dims can only cap it.
+            cap = recipe.pca_dims if isinstance(recipe.pca_dims, int) else most
+            dims = whiten = length = choose("code-length", typed_length, default, min(most, cap))
+        else:
+            dims = whiten = length = choose("pca-dims", recipe.pca_dims, default, most)
     else:
-        default = min(preset.efm1_dims, steady) if method == "efm1" else min(support.subjects, within, 1000)
+        default = (
+            min(support.subjects, within, 1000)
+            if method in ("fisherfaces", "efm2")
+            else min(preset.efm1_dims, steady)
+        )
         default = max(default, typed_length, recipe.whiten_dims if isinstance(recipe.whiten_dims, int) else 0)
-        dims = whiten = choose("pca-dims", recipe.pca_dims, default, rank if method == "efm2" else min(rank, within))
+        dims = whiten = choose(
+            "pca-dims", recipe.pca_dims, default, rank if method == "efm2" else min(rank, within)
+        )
         if method == "efm2":
             default = max(min(100, steady), typed_length)
             whiten = choose("whiten-dims", recipe.whiten_dims, default, min(dims, within))
-        most = min(whiten, MAX_CODE_LENGTH, whiten if preset.shrinkage else support.subjects - 1)
+        most = min(whiten, MAX_CODE_LENGTH, (support.images if preset.shrinkage else support.subjects) - 1)
         length = choose("code-length", recipe.code_length, preset.code_length, most)
-    return Design(method, dims, whiten, length, preset.shrinkage, preset.unit_length)
+    borrowing = 1 / (1 + support.within_rank) if preset.shrinkage else 0.0
+    unlabelled = support.unlabelled / support.images if preset.shrinkage else 0.0
+    return Design(method, dims, whiten, length, preset.shrinkage, borrowing, unlabelled, preset.unit_length)
 
 
 def _method(recipe: Recipe, support: Support, strict: bool) -> str:
@@ -98,8 +115,10 @@ def _method(recipe: Recipe, support: Support, strict: bool) -> str:
     method = recipe.method or "efm1"
     if method == "eigenfaces" or (support.within_rank and support.subjects > 1):
         return method
-    if not strict or (not support.within_rank and recipe.preset == "accurate" and recipe.method is None):
-        return "eigenfaces"
+    if not support.within_rank and recipe.preset == "accurate" and (recipe.method is None or not strict):
+        return WHITENED_PCA
+    if not strict:
+        return method if recipe.preset == "accurate" else "eigenfaces"
     lack = "there is only one subject" if support.within_rank else "no subject has two different images"
     raise InputError(f"{method} learns what tells subjects apart, but {lack}: use --method eigenfaces")
 

@@ -33,15 +33,10 @@ def uses_lanczos(size: int, count: int) -> bool:
     return size > max(512, 12 * count)
 
 
-def leading(upper: np.ndarray, count: int, symmetry: np.ndarray | None = None) -> Eigenpairs:
-    """The leading eigenpairs, to machine precision, of a symmetric matrix given by its upper triangle.
-
-    `symmetry` is a swap of coordinates that leaves the matrix unchanged, if there is one.
-    """
+def leading(upper: np.ndarray, count: int) -> Eigenpairs:
+    """The leading eigenpairs, to machine precision, of a symmetric matrix given by its upper triangle."""
     if uses_lanczos(len(upper), count) and upper.diagonal().any():
         return _lanczos(upper, count)
-    if symmetry is not None:
-        return _by_parity(np.triu(upper) + np.triu(upper, 1).T, count, symmetry)
     values, vectors = np.linalg.eigh(upper, UPLO="U")
     return values[::-1][:count], vectors[:, ::-1][:, :count]
 
@@ -55,24 +50,6 @@ def _lanczos(upper: np.ndarray, count: int) -> Eigenpairs:
     start = np.random.default_rng(0).standard_normal(len(upper))
     values, vectors = eigsh(operator, count, which="LA", v0=start, tol=1e-11)
     return values[::-1], vectors[:, ::-1]
-
-
-def _by_parity(matrix: np.ndarray, count: int, swap: np.ndarray) -> Eigenpairs:
-    """Each eigenvector is even or odd under the swap: two half-size problems, at a quarter of the cost."""
-    places = np.arange(len(swap))
-    all_values, all_vectors = [], []
-    for sign, half in ((1.0, places[places <= swap]), (-1.0, places[places < swap])):
-        weights = np.where(swap[half] == half, 0.5, np.sqrt(0.5))
-        rows = matrix[half]
-        folded = 2 * (rows[:, half] + sign * rows[:, swap[half]]) * weights * weights[:, None]
-        values, vectors = leading(folded, count)
-        unfolded = np.zeros((len(swap), len(values)))
-        unfolded[half] = vectors * weights[:, None]
-        all_values.append(values)
-        all_vectors.append(unfolded + sign * unfolded[swap])
-    values = np.concatenate(all_values)
-    order = np.argsort(-values, kind="stable")[:count]
-    return values[order], np.hstack(all_vectors)[:, order]
 
 
 def block_width(count: int) -> int:
@@ -92,17 +69,29 @@ def iterate(
     directions = start
     for _ in range(_MAX_PASSES):
         for _ in range(2):  # Once leaves rounding error that is not orthogonal to the basis.
-            directions = orthonormal((directions - basis @ (basis.T @ directions))[:, : size - basis.shape[1]])
+            directions = orthonormal(
+                (directions - basis @ (basis.T @ directions))[:, : size - basis.shape[1]]
+            )
         basis, images = np.hstack([basis, directions]), np.hstack([images, multiply(directions)])
         values, rotation = leading(basis.T @ images, width)
         vectors, products = basis @ rotation, images @ rotation
         directions = products - vectors * values
         allowed = tolerance * (values - values[-1]) + 1e-7 * values[0]
         if basis.shape[1] == size or (np.linalg.norm(directions, axis=0) <= allowed)[:count].all():
-            return values[:count], vectors[:, :count]
+            return _refined(values, products, count)
         if basis.shape[1] >= 4 * width:
             basis, images = vectors, products
     raise InputError(f"--solver subspace did not converge in {_MAX_PASSES} passes: use --solver covariance")
+
+
+def _refined(values: np.ndarray, products: np.ndarray, count: int) -> Eigenpairs:
+    """The Nyström approximation's eigenpairs: half a pass more, from the products already at hand."""
+    real = values > 1e-6 * values[0]
+    if not real.all():  # The block spans the data, and dividing would only magnify rounding.
+        return values[:count], orthonormal(products)[:, :count]
+    factor = products / np.sqrt(values)
+    values, rotation = leading(factor.T @ factor, count)
+    return values, factor @ rotation
 
 
 def orthonormal(columns: np.ndarray) -> np.ndarray:

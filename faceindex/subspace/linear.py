@@ -54,6 +54,6 @@ def weighted_sums(rows: np.ndarray, mean: np.ndarray, weights: np.ndarray, digit
 def fix_signs(axes: np.ndarray) -> np.ndarray:
     """Make each column's leading large entry positive, since solvers return either sign."""
     sizes = np.abs(axes)
-    # Mirrored training makes exact pairs of opposite entries, so the very largest would be a toss-up.
+    # Symmetric data makes pairs of opposite entries, among which the very largest would be a toss-up.
     leading = np.argmax(sizes >= 0.9 * sizes.max(axis=0), axis=0)
     return axes * np.where(axes[leading, np.arange(axes.shape[1])] < 0, -1.0, 1.0)

@@ -8,22 +8,27 @@ from faceindex.subspace.linear import fix_signs
 from faceindex.subspace.scatter import Scatter
 
 
-def transformation(design: Design, scatter: Scatter) -> np.ndarray:
+def transformation(design: Design, scatter: Scatter, variances: np.ndarray) -> np.ndarray:
     """The matrix (pca_dims, code_length) after PCA, with the method's metric folded in."""
     dims = design.pca_dims
     if design.method == "eigenfaces":
         return np.eye(dims)
     if design.method not in FISHER_METHODS:
-        variances = scatter.variances[:dims] if design.method == "prm1" else scatter.spectrum(dims)  # Eq. 8, 15
-        return np.diag(_inverse_roots(variances, design.shrinkage))
-    values, axes = scatter.within(dims)  # Eq. 19
+        spreads = scatter.variances[:dims] if design.method == "prm1" else scatter.spectrum(dims)  # Eq. 8, 15
+        return np.diag(_inverse_roots(spreads, design.shrinkage))
+    # Axes ordered by Σb + Σw are those of Σb where Σw whitens to I, and otherwise go on past L − 1.
+    within = scatter.factor[:dims, :dims].T @ scatter.factor[:dims, :dims]
+    total = (1 - design.unlabelled) * (scatter.between[:dims, :dims] + within)
+    total += design.unlabelled * np.diag(variances[:dims])
+    if design.shrinkage:
+        values, axes = leading((1 - design.borrowing) * within + design.borrowing * total, dims)
+    else:
+        values, axes = scatter.within(dims)  # Eq. 19
     whitening = (axes * _inverse_roots(values, design.shrinkage))[:, : design.whiten_dims]  # Eq. 18, 25
-    # Adding Σw changes nothing where it whitens to I, and otherwise orders the axes past L − 1.
-    within = scatter.factor[:dims, :dims] @ whitening
-    total = whitening.T @ scatter.between[:dims, :dims] @ whitening + within.T @ within  # Eq. 20, 26
-    matrix = fix_signs(whitening @ leading(total, design.code_length)[1])  # Eq. 21–22, 27–28
+    rotation = leading(whitening.T @ total @ whitening, design.code_length)[1]  # Eq. 20–21, 26–27
+    matrix = fix_signs(whitening @ rotation)  # Eq. 22, 28
     return matrix / np.linalg.norm(matrix, axis=0) if design.method == "fisherfaces" else matrix
 
 
 def _inverse_roots(variances: np.ndarray, shrinkage: float) -> np.ndarray:
-    return np.maximum(variances + shrinkage * variances.mean(), 1e-14 * variances.max()) ** -0.5
+    return np.maximum(variances + shrinkage * variances.sum(), 1e-14 * variances.max()) ** -0.5

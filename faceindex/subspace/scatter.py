@@ -21,13 +21,14 @@ class Scatter:
     factor: np.ndarray  # Upper triangular R with Σw = RᵀR (eq. 11–12).
     between: np.ndarray  # Σb, the covariance of the class means.
     variances: np.ndarray  # σᵢ² (eq. 8).
+    centre: np.ndarray  # The mean of the class means.
 
     @classmethod
     def of(cls, factor: np.ndarray, sums: ClassSums) -> "Scatter":
         subjects, repeated = max(sums.subjects, 1), max(sums.repeated, 1)
         centre = sums.means / subjects
         between = sums.mean_products / subjects - np.outer(centre, centre)
-        return cls(factor / np.sqrt(repeated), between, sums.variances / repeated)
+        return cls(factor / np.sqrt(repeated), between, sums.variances / repeated, centre)
 
     def within(self, dims: int) -> tuple[np.ndarray, np.ndarray]:
         """Σw's eigenvalues and eigenvectors on the first `dims` PCA axes, by the SVD of its factor."""
@@ -45,23 +46,22 @@ def class_means(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.
     return np.add.reduceat(scores, starts, dtype=np.float64) / counts[:, None], counts
 
 
-def scatter_block(scores: np.ndarray, labels: np.ndarray, copies: int) -> tuple[np.ndarray, ClassSums]:
+def scatter_block(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, ClassSums]:
     """A square factor of the block's part of Z, and its sums.
 
-    Rows are sorted by subject, but for those labelled −1, which are left out. Each image is there in
-    `copies` versions, which do not make its subject a repeated one.
+    Rows are sorted by subject. Those labelled −1 may lie anywhere, and are left out.
     """
     scores, labels = scores[labels >= 0], labels[labels >= 0]
     means, counts = class_means(scores, labels)
     sizes = np.repeat(counts, counts)
-    repeats = sizes > copies
+    repeats = sizes > 1
     sizes = sizes[repeats]
     deviations = (scores - np.repeat(means, counts, axis=0))[repeats]
     variances = np.einsum("ni,ni,n->i", deviations, deviations, 1 / (sizes - 1))
     deviations /= np.sqrt(sizes)[:, None]
     factor = np.zeros((scores.shape[1],) * 2)
     factor[: len(deviations)] = np.linalg.qr(deviations, mode="r")
-    repeated = int((counts > copies).sum())
+    repeated = int((counts > 1).sum())
     return factor, ClassSums(len(counts), repeated, means.sum(axis=0), means.T @ means, variances)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from faceindex.errors import InputError
 from faceindex.imaging import filters
-from faceindex.imaging.descriptors import describe, length, likeness, likeness_floor, mirror
+from faceindex.imaging.descriptors import describe, length, likeness, likeness_floor
 from faceindex.settings import DESCRIPTORS
 
 SIZES = [(64, 96), (8, 8), (92, 112), (33, 47), (8, 512), (512, 512)]
@@ -28,13 +28,13 @@ def read_faces(folder, pattern):
 
 @pytest.mark.parametrize("size", SIZES)
 @pytest.mark.parametrize("kind", DESCRIPTORS)
-def test_a_flip_permutes_the_descriptor_at_any_size(kind, size):
+def test_a_flip_leaves_gabor_alone_and_flips_the_others(kind, size):
     faces = textures(2, size)
-    rows, order = describe(kind, faces), mirror(kind, size)
+    rows = describe(kind, faces)
     assert rows.shape == (2, length(kind, size)) and rows.dtype == np.uint8 and rows.flags.c_contiguous
-    assert np.array_equal(order[order], np.arange(rows.shape[1]))
     assert not np.array_equal(*rows)
-    error = np.abs(describe(kind, faces[:, :, ::-1]).astype(int) - rows[:, order])
+    expected = rows if kind == "gabor" else rows.reshape(faces.shape)[:, :, ::-1].reshape(rows.shape)
+    error = np.abs(describe(kind, faces[:, :, ::-1]).astype(int) - expected)
     assert error.max() == 0 if size == (64, 96) else error.mean() < 0.5
 
 

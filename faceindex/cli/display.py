@@ -1,0 +1,225 @@
+"""Results as text for a person to read."""
+
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+Result = dict[str, Any]
+_SYNTHETIC = "These faces are synthetic: the rates say nothing of accuracy on photos."
+_PROTOCOLS = {
+    "cross-fitted": "cross-fitted: no probe's label informed the model that scored it",
+    "held-out": "held-out: the model never saw these probes",
+    "as-indexed": "as-indexed: not cross-fitted, so optimistic wherever the probes trained the model",
+}
+_CHANGES = {
+    "added": "added",
+    "replaced": "replaced",
+    "pruned": "pruned",
+    "removed": "erased",
+    "missing": "no longer in the source, and kept (--prune deletes them)",
+    "kept_out": "erased earlier, and kept out (`add` lets them in again)",
+    "skipped": "other files skipped",
+}
+
+
+def render(command: str, result: Result) -> str:
+    return "\n".join(_RENDERERS.get(command, _index)(result))
+
+
+def _plain(value: object) -> str:
+    """A name can hold control characters, which a terminal would obey."""
+    text = "-" if value is None else str(value)
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _width(text: str) -> int:
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def _table(rows: Iterable[Sequence[object]], aligns: str) -> list[str]:
+    """Indented columns, each aligned "<" or ">"."""
+    cells = [[_plain(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+
+    def pad(cell: str, width: int, align: str) -> str:
+        return format(cell, f"{align}{width + len(cell) - _width(cell)}")
+
+    return [("  " + "  ".join(map(pad, row, widths, aligns))).rstrip() for row in cells]
+
+
+def _percent(rate: float | None) -> str:
+    return "-" if rate is None else f"{rate:.1%}"
+
+
+def _rate(result: Result) -> str:
+    bounds = result["rank1_interval"]
+    return _percent(result["rank1"]) + (
+        f" ({_percent(bounds[0])} to {_percent(bounds[1])})" if bounds else ""
+    )
+
+
+def _holding(result: Result) -> str:
+    kind = ("synthetic " if result["synthetic"] else "") + (
+        "vectors" if result.get("vector_length") else "images"
+    )
+    return f"{result['images']:,} {kind} of {result['subjects']:,} subjects"
+
+
+def _index(result: Result) -> Iterable[str]:
+    yield f"{_plain(result['index'])}: {_holding(result)}"
+    rows = []
+    if result["size"]:
+        crop = result["crop"] and f", cropped at {','.join(f'{side:g}' for side in result['crop'])}"
+        rows.append(
+            ("faces", "{}x{}".format(*result["size"]) + (", detected" if result["detect"] else crop or ""))
+        )
+    if result["method"]:
+        model = (
+            f"{result['method']} on {result['descriptor'] or 'vectors'}, {result['pca_dims']} PCA dimensions"
+        )
+        rows.append(("model", f"{model}, fitted on {result['trained_images']:,} (preset {result['preset']})"))
+    step = "encode" if result["method"] else "fit"
+    rows.append(
+        (
+            "codes",
+            f"{result['code_length']} bytes each"
+            if result["encoded"]
+            else f"none yet: run `faceindex {step}`",
+        )
+    )
+    if result["rejected"]:
+        rows.append(
+            ("rejected", f"{result['rejected']:,}, with the reasons in {', '.join(result['rejects'])}")
+        )
+    if changes := [f"{result[key]:,} {words}" for key, words in _CHANGES.items() if result.get(key)]:
+        rows.append(("this run", "; ".join(changes)))
+    yield from _table(rows, "<<")
+    if result.get("changed") is False:
+        yield "The index was up to date."
+    if "trained_on" in result:
+        yield (
+            "The model was trained on what was erased: run `faceindex fit` to clear that too."
+            if result["trained_on"]
+            else "The model was not trained on what was erased."
+        )
+
+
+def _verdict(result: Result) -> str:
+    return _plain(result["subject"]) if result["decision"] == "known" else f"({result['decision']})"
+
+
+def _query(result: Result) -> Iterable[str]:
+    if "error" in result:
+        yield f"{_plain(result['query'])}: error: {_plain(result['error'])}"
+        return
+    yield f"{_plain(result['query'])}: {result['decision']}" + (
+        f", {_verdict(result)}" if result["subject"] else ""
+    )
+    rows = [
+        (rank, f"{m['distance']:.1f}", m["subject"], m["id"]) for rank, m in enumerate(result["matches"], 1)
+    ]
+    yield from _table([("rank", "distance", "subject", "id"), *rows], ">><<")
+
+
+def _scan(result: Result) -> Iterable[str]:
+    if "error" in result:
+        yield f"{_plain(result['scene'])}: error: {_plain(result['error'])}"
+        return
+    faces = result["faces"]
+    yield f"{_plain(result['scene'])}: {len(faces) or 'no'} face{'s' * (len(faces) != 1)}"
+    rows = [
+        (*f["box"], f"{f['score']:.2f}", f["distance"] and f"{f['distance']:.1f}", _verdict(f)) for f in faces
+    ]
+    if rows:
+        yield from _table([("x", "y", "width", "height", "score", "distance", "subject"), *rows], ">>>>>><")
+    if "drawn" in result:
+        yield f"  Drawn in {_plain(result['drawn'])}"
+
+
+def _notes(result: Result) -> Iterable[str]:
+    if result["duplicates"]:
+        yield f"Byte-identical images: {result['duplicates']:,} comparisons were left out."
+    if result["synthetic"]:
+        yield _SYNTHETIC
+    if result.get("report"):
+        yield f"Report: {_plain(result['report'])}"
+
+
+def _evaluate(result: Result) -> Iterable[str]:
+    match = "nearest image" if result["match"] == "nearest" else "subject mean"
+    yield f"{result['probes']:,} mated probes against {_holding(result)}, by {match}"
+    yield f"Protocol {_PROTOCOLS[result['protocol']]}."
+    rows = [("rank 1 (95% interval)", _rate(result))]
+    rows += [
+        (f"rank {rank}", _percent(result["cmc"][rank - 1]))
+        for rank in (5, 10, 100)
+        if rank <= len(result["cmc"])
+    ]
+    rows += [
+        ("mean average precision", _percent(result["map"])),
+        ("equal error rate", _percent(result["eer"])),
+    ]
+    rows += [
+        (f"FNMR at FMR {100 * row['target']:g}%", _percent(row["fnmr"])) for row in result["fnmr_at_fmr"][1:4]
+    ]
+    rows += [
+        (f"FNIR at FPIR {100 * row['target']:g}%", _percent(row["fnir"])) for row in result["fnir_at_fpir"]
+    ]
+    if (own := result["at_index_threshold"])["threshold"] is not None:
+        rows.append(
+            ("at the index's threshold", f"FPIR {_percent(own['fpir'])}, FNIR {_percent(own['fnir'])}")
+        )
+    yield from _table(rows, "<<")
+    if by := result["by"]:
+        yield f"By {_plain(by['column'])}, at the threshold for an FPIR of {100 * by['fpir_target']:g}% over all:"
+        groups = [
+            (g["value"], f"{g['probes']:,}", _rate(g), _percent(g["fpir"]), _percent(g["fnir"]))
+            for g in by["groups"]
+        ]
+        yield from _table([("", "probes", "rank 1", "FPIR", "FNIR"), *groups], "<><>>")
+    if result["pairs"]["sampled"]:
+        yield f"EER and FNMR use every genuine pair, and a sample of {result['pairs']['impostor']:,} impostor pairs."
+    if result["rejected_probes"]:
+        yield f"{result['rejected_probes']:,} probes could not be read."
+    yield from _notes(result)
+
+
+def _compare(result: Result) -> Iterable[str]:
+    splits = "the manifest's split" if result["protocol"] == "fixed" else f"{result['splits']} random splits"
+    yield f"{_holding(result)}; {result['probes']:,} probes; {splits}"
+    rows = [
+        (
+            name,
+            m["match"],
+            m["code_length"],
+            _rate(m),
+            m["peak"] and f"{_percent(m['peak']['rank1'])} at {m['peak']['features']}",
+        )
+        for name, m in result["methods"].items()
+    ]
+    yield from _table(
+        [("method", "match", "features", "rank 1 (95% interval)", "peak (optimistic)"), *rows], "<<><<"
+    )
+    yield from (f"Skipped {name}: {reason}" for name, reason in result["skipped"].items())
+    if result["dropped_subjects"] or result["rejected"]:
+        yield f"Left out: {result['dropped_subjects']:,} subjects with no probe, {result['rejected']:,} unreadable images."
+    yield from _notes(result)
+
+
+def _job(result: Result) -> Iterable[str]:
+    yield "\n\n".join(render(command, part) for command, part in result.items())
+
+
+def _verify(result: Result) -> Iterable[str]:
+    yield f"{_plain(result['index'])}: all {result['objects']:,} objects match their digests."
+
+
+_RENDERERS: dict[str, Callable[[Result], Iterable[str]]] = {
+    "query": _query,
+    "scan": _scan,
+    "evaluate": _evaluate,
+    "compare": _compare,
+    "run": _job,
+    "demo": _job,
+    "verify": _verify,
+}

@@ -1,0 +1,71 @@
+"""The `faceindex` command."""
+
+import io
+import json
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import faceindex
+from faceindex.cli.parser import GRAMMAR, make_parser
+
+_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = make_parser()
+    options = vars(parser.parse_args(arguments))
+    if not (command := options.pop("command")):
+        parser.print_help()
+        return 2
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # Names survive any locale.
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("faceindex: warning: %(message)s"))
+    logging.getLogger("faceindex").handlers = [handler]
+    try:
+        return _run(command, options)
+    except KeyboardInterrupt:
+        return _fail("interrupted; run the command again to go on", _INTERRUPTED)
+    except BrokenPipeError:
+        os.dup2(
+            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+        )  # The reader, such as `head`, has enough.
+        return 0
+    except (faceindex.FaceIndexError, OSError, MemoryError) as error:
+        return _fail(str(error) or type(error).__name__)
+    except Exception as error:
+        # Such as missing credentials, or an endpoint that does not answer.
+        if type(error).__module__.partition(".")[0] in ("botocore", "aiohttp"):
+            return _fail(f"S3: {error}")
+        raise
+
+
+def _run(command: str, options: dict[str, Any]) -> int:
+    from faceindex.cli import display
+
+    as_json = options.pop("json")
+    operands = [options.pop(name) for name in GRAMMAR[command].operands]
+    result = getattr(faceindex, command)(*operands, **options)
+    if isinstance(result, faceindex.Index):
+        result = result.info() | result.changes
+    failures = []
+    for item in [result] if isinstance(result, dict) else result:
+        print(
+            json.dumps(item, ensure_ascii=False, allow_nan=False)
+            if as_json
+            else display.render(command, item)
+        )
+        if "error" in item:
+            failures.append(f"{item.get('query', item.get('scene'))}: {item['error']}")
+    sys.stdout.flush()
+    if failures:
+        return _fail(failures[0] + (f" (and {len(failures) - 1:,} more)" if failures[1:] else ""))
+    return 0
+
+
+def _fail(cause: str, status: int = 1) -> int:
+    print(f"faceindex: {' '.join(cause.splitlines())}", file=sys.stderr)
+    return status

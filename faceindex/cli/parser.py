@@ -1,0 +1,94 @@
+"""The command line's grammar, made from the settings. It imports nothing heavy."""
+
+import argparse
+from typing import Any, NamedTuple, NoReturn
+
+import faceindex
+from faceindex.settings import COMMANDS
+
+
+class Command(NamedTuple):
+    summary: str
+    operands: tuple[str, ...]
+    example: str
+
+
+_OPERANDS: dict[str, dict[str, Any]] = {
+    "SOURCE": {
+        "help": "a folder with a subfolder for each person, a CSV or Parquet manifest, or a Zarr group"
+    },
+    "INDEX": {"help": "a folder or an s3:// prefix"},
+    "[INDEX]": {
+        "metavar": "INDEX",
+        "nargs": "?",
+        "default": "demo-index",
+        "help": "where to build it (demo-index)",
+    },
+    "JOB": {"help": "a TOML file; jobs/ has some to copy"},
+    "IMAGE": {"nargs": "+", "help": "image files, or a SOURCE"},
+    "SCENE": {"nargs": "+", "help": "image files, or folders of them"},
+}
+GRAMMAR = {
+    "demo": Command("run the whole job on synthetic faces", ("[INDEX]",), ""),
+    "build": Command(
+        "ingest, fit and encode, or bring an index up to date", ("SOURCE", "INDEX"), "photos index --detect"
+    ),
+    "query": Command("find the nearest faces, and say who it is", ("INDEX", "IMAGE"), "index who.jpg -k 5"),
+    "scan": Command(
+        "find and name the faces in cluttered scenes", ("INDEX", "SCENE"), "index party.jpg --draw out"
+    ),
+    "evaluate": Command("measure how well the index retrieves", ("INDEX",), "index --report report.html"),
+    "compare": Command(
+        "run the paper's experiment on all methods", ("SOURCE",), "photos --report methods.html"
+    ),
+    "add": Command(
+        "enrol more images with the model as it is", ("SOURCE", "INDEX"), "more index --id-prefix more/"
+    ),
+    "remove": Command("erase a person or an image", ("INDEX",), "index --subject s7"),
+    "run": Command("build, evaluate and report, as a job file says", ("JOB",), "jobs/folder.toml"),
+    "ingest": Command("the first stage of build: read the faces", ("SOURCE", "INDEX"), "photos index"),
+    "fit": Command("the second stage: fit the model, or refit it", ("INDEX",), "index --preset paper"),
+    "encode": Command("the third stage: write the codes", ("INDEX",), "index"),
+    "info": Command("describe an index", ("INDEX",), "index"),
+    "verify": Command("check every object of an index against its digest", ("INDEX",), "index"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"faceindex: {message} (see `{self.prog} --help`)\n")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="faceindex", description=faceindex.__doc__, epilog="Start with: faceindex demo")
+    parser.add_argument("--version", action="version", version=f"faceindex {faceindex.__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
+    for name, command in GRAMMAR.items():
+        sub = commands.add_parser(
+            name,
+            help=command.summary,
+            description=f"{command.summary[0].upper()}{command.summary[1:]}.",
+            usage=f"%(prog)s {' '.join(o + '...' * (_OPERANDS[o].get('nargs') == '+') for o in command.operands)} [options]",
+            prog=f"faceindex {name}",
+            epilog=f"Example: faceindex {name} {command.example}",
+            allow_abbrev=False,
+        )
+        for operand in command.operands:
+            sub.add_argument(operand, **_OPERANDS[operand])
+        sub.add_argument("--json", action="store_true", help="print the result as JSON")
+        _add_settings(sub, name)
+    return parser
+
+
+def _add_settings(parser: argparse.ArgumentParser, command: str) -> None:
+    sections = {group: parser.add_argument_group(group.__doc__) for group in dict(COMMANDS[command])}
+    for group, setting in COMMANDS[command]:
+        flags = ["-k", "--k"] if setting.name == "k" else [f"--{setting.name.replace('_', '-')}"]
+        details: dict[str, Any] = {"metavar": setting.metadata["metavar"]}
+        if details["metavar"] is None:
+            details = {"action": argparse.BooleanOptionalAction if setting.name == "detect" else "store_true"}
+        elif setting.default == ():
+            details["action"] = "append"
+        sections[group].add_argument(
+            *flags, help=setting.metadata["help"], default=argparse.SUPPRESS, **details
+        )

@@ -1,0 +1,197 @@
+"""`evaluate`: run an evaluation, sum it up, and write its exports and its report."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from faceindex.errors import InputError
+from faceindex.locations import open_output, write_bytes
+from faceindex.pipeline import cluster
+from faceindex.pipeline.evaluation import STORED, Evaluation, Results
+from faceindex.pipeline.loading import Held, hold, landmarks
+from faceindex.report import basis, exports
+from faceindex.report.shown import Miss, Shown
+from faceindex.retrieval import summary
+from faceindex.settings import Cluster, Framing, Protocol, Scoring, Selection, pick
+from faceindex.sources import list_source
+from faceindex.storage.facts import check_kind, facts, searchable
+from faceindex.storage.manifest import Manifest, manifest_name
+from faceindex.storage.models import read_model
+from faceindex.storage.objects import Store
+from faceindex.storage.segments import read_faces, sample_rows
+from faceindex.storage.tables import carried_schema, read_catalog, to_parquet
+
+MAX_RANK = 10_000
+_MISSES = 12
+
+
+def evaluate(store: Store, manifest: Manifest, options: Mapping[str, Any]) -> dict[str, Any]:
+    protocol, scoring, selection = pick(Protocol, options), pick(Scoring, options), pick(Selection, options)
+    match = scoring.match or "nearest"
+    if protocol.max_rank > MAX_RANK:
+        raise InputError(f"--max-rank {protocol.max_rank} is over the limit of {MAX_RANK:,}")
+    if not protocol.probes and (selection != Selection() or options.get("detect")):
+        raise InputError(
+            "--include, --exclude, --subject-pattern, --id-prefix and --detect apply to --probes"
+        )
+    model, catalog = read_model(store, searchable(store, manifest).model), read_catalog(store, manifest)
+    listing = list_source(protocol.probes, selection) if protocol.probes else None
+    if listing:
+        check_kind(manifest, listing.vector_length, listing.url)
+    _check_request(
+        protocol, listing.entries if listing else catalog, manifest.subjects + catalog["subject"].null_count
+    )
+
+    reach = [store.locate(manifest_name(manifest.generation)), *(landmarks(listing) if listing else ())]
+    with cluster.start(pick(Cluster, options), options.get("client"), reach) as runner:
+        held = listing and hold(runner, listing, pick(Framing, options, manifest.framing))
+        evaluation = Evaluation(runner, store, manifest, model, catalog, held)
+        results = evaluation.run(match, protocol.max_rank, protocol.as_indexed)
+        report = facts(store, manifest) | _summary(evaluation, results, manifest, protocol, match)
+        report["rejected_probes"] = len(held.rejects) if held else 0
+        report["synthetic"] |= bool(listing and listing.synthetic)
+        report["report"] = scoring.report
+        if protocol.output:
+            write_bytes(protocol.output, to_parquet(_probe_table(evaluation, results)))
+        if protocol.scores:
+            with open_output(protocol.scores) as file:
+                tables = evaluation.tables(match, protocol.as_indexed)
+                exports.write_scores(file, evaluation.probe_catalog, catalog, tables)
+        if scoring.report:
+            write_bytes(scoring.report, _page(report, evaluation, results, store, manifest, held).encode())
+    return report
+
+
+def _check_request(protocol: Protocol, probes: pa.Table, subjects: int) -> None:
+    columns = ["subject", *carried_schema(probes).names]
+    if protocol.by and protocol.by not in columns:
+        raise InputError(f"--by {protocol.by}: the probes have no such column, only {', '.join(columns)}")
+    if protocol.scores and len(probes) * subjects > exports.MAX_SCORES:
+        raise InputError(
+            f"--scores would write {len(probes) * subjects:,} rows, over the limit of {exports.MAX_SCORES:,}: "
+            "use --output, or fewer --probes"
+        )
+
+
+def _summary(
+    evaluation: Evaluation, results: Results, manifest: Manifest, protocol: Protocol, match: str
+) -> dict[str, Any]:
+    outcome = results.outcome
+    probes = summary.Probes(
+        evaluation.people.owners[outcome.probes],
+        outcome.ranks,
+        outcome.mate_distances,
+        results.stranger_distances,
+    )
+    refitted = (evaluation.folds(protocol.as_indexed)[0].probes != STORED).any()
+    max_rank = min(protocol.max_rank, len(np.unique(evaluation.gallery.owners)))
+    threshold = evaluation.model.threshold(manifest.decision, manifest.images) if match == "nearest" else None
+    by = None
+    if protocol.by:
+        column = pa.array(
+            [
+                None if v is None else str(v)
+                for v in evaluation.probe_catalog[protocol.by].take(outcome.probes).to_pylist()
+            ],
+            pa.string(),
+        )
+        values = pc.unique(column).sort()
+        groups = summary.breakdown(
+            probes, pc.index_in(column, values).to_numpy(), values.to_pylist(), manifest.decision.fpir
+        )
+        by = {"column": protocol.by, "fpir_target": manifest.decision.fpir, "groups": groups}
+    return {
+        "protocol": "as-indexed" if protocol.as_indexed else "cross-fitted" if refitted else "held-out",
+        "match": match,
+        "max_rank": protocol.max_rank,
+        "distractors": evaluation.catalog["subject"].null_count,
+        "duplicates": evaluation.duplicates(),
+        **summary.identification(probes, outcome.precisions, max_rank),
+        **summary.verification(results.genuine, results.impostor, results.sampled),
+        "at_index_threshold": {
+            "threshold": threshold and math.sqrt(threshold),
+            **summary.at_threshold(probes, threshold),
+        },
+        "by": by,
+    }
+
+
+def _probe_table(evaluation: Evaluation, results: Results) -> pa.Table:
+    outcome, gallery = results.outcome, evaluation.catalog
+
+    def distance(squared: np.ndarray) -> pa.Array:
+        return pa.array(np.sqrt(squared), mask=np.isinf(squared))
+
+    def of(rows: np.ndarray, column: str) -> pa.ChunkedArray:
+        return gallery[column].take(pa.array(rows, mask=rows < 0))
+
+    probes = evaluation.probe_catalog.take(outcome.probes)
+    measured = {
+        "id": probes["id"],
+        "subject": probes["subject"],
+        "rank": pa.array(outcome.ranks, mask=outcome.ranks == 0),
+        "average_precision": pa.array(outcome.precisions, mask=outcome.ranks == 0),
+        "mate_id": of(outcome.mates, "id"),
+        "mate_distance": distance(outcome.mate_distances),
+        "impostor_id": of(outcome.impostors, "id"),
+        "impostor_subject": of(outcome.impostors, "subject"),
+        "impostor_distance": distance(outcome.impostor_distances),
+        "non_mated_distance": distance(results.stranger_distances),
+    }
+    carried = {
+        f"probe_{name}" if name in measured else name: probes[name] for name in carried_schema(probes).names
+    }
+    return pa.table(measured | carried)
+
+
+def _page(
+    report: dict[str, Any],
+    evaluation: Evaluation,
+    results: Results,
+    store: Store,
+    manifest: Manifest,
+    held: Held | None,
+) -> str:
+    from faceindex.report.pages import evaluation_page
+
+    outcome, segments, images = results.outcome, manifest.segments, not manifest.vector_length
+    missed = np.flatnonzero(outcome.ranks > 1)
+    margins = outcome.mate_distances[missed] - outcome.impostor_distances[missed]
+    worst = missed[np.lexsort((-margins, -outcome.ranks[missed]))[:_MISSES]]
+
+    def shown(rows: np.ndarray, squared: np.ndarray | None) -> list[Shown]:
+        catalog = evaluation.probe_catalog if squared is None else evaluation.catalog
+        items = [Shown(**row) for row in catalog.select(["id", "subject"]).take(rows).to_pylist()]
+        if squared is not None:
+            items = [
+                replace(item, distance=math.sqrt(d)) for item, d in zip(items, squared[worst], strict=True)
+            ]
+        if not images or not items:
+            return items
+        faces = (
+            held.pick(evaluation.runner, rows)
+            if held and squared is None
+            else read_faces(store, segments, rows)
+        )
+        return [replace(item, face=face) for item, face in zip(items, faces, strict=True)]
+
+    columns = (
+        outcome.ranks[worst].tolist(),
+        shown(outcome.probes[worst], None),
+        shown(outcome.impostors[worst], outcome.impostor_distances),
+        shown(outcome.mates[worst], outcome.mate_distances),
+    )
+    if evaluation.model.descriptor == "pixels":
+        pictures = basis.model_basis(evaluation.model.projection, manifest.framing.size)
+    else:
+        pictures = (
+            basis.sample_basis(read_faces(store, segments, sample_rows(segments, basis.SAMPLE)))
+            if images
+            else None
+        )
+    return evaluation_page(report, pictures, list(map(Miss, *columns)))

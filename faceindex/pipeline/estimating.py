@@ -1,0 +1,62 @@
+"""The fit, on an array that the caller holds and on whatever Dask scheduler is current."""
+
+from functools import partial
+
+import dask.array as da
+import numpy as np
+from distributed.system import MEMORY_LIMIT
+from threadpoolctl import ThreadpoolController
+
+from faceindex.errors import InputError
+from faceindex.pipeline.fitting import Fitter, Training
+from faceindex.pipeline.rows import Rows, block_rows
+from faceindex.pipeline.runner import Runner, task
+from faceindex.settings import Recipe
+from faceindex.subspace.design import Design
+from faceindex.subspace.eigen import Pca
+from faceindex.subspace.linear import CentredProduct
+
+Matrix = np.ndarray | da.Array
+_LIBRARIES = ThreadpoolController()  # Finding them takes longer than a small fit.
+
+
+def _finite(block: np.ndarray) -> np.ndarray:
+    if block.dtype.kind == "f" and not np.isfinite(block).all():
+        raise InputError("X holds NaN or infinity")
+    return np.ascontiguousarray(block)
+
+
+def _chunked(matrix: Matrix) -> Rows:
+    """Blocks that depend on the shape alone, so that the caller's chunking changes nothing."""
+    count, width = matrix.shape
+    is_bytes = matrix.dtype == np.uint8
+    step = block_rows(width * (1 if is_bytes else 8))
+    starts = range(0, count, step)
+    if isinstance(matrix, da.Array):
+        blocks = [task(_finite, block) for block in matrix.rechunk((step, width)).to_delayed().ravel()]
+    else:
+        blocks = [partial(np.ascontiguousarray, matrix[start : start + step]) for start in starts]
+    return Rows(blocks, [min(step, count - start) for start in starts], width, is_bytes)
+
+
+def fit_matrix(matrix: Matrix, labels: np.ndarray, recipe: Recipe) -> tuple[Design, Pca, np.ndarray]:
+    """The dimensions, the PCA, and the whole projection (d, code length)."""
+    training = Training(_chunked(matrix), labels, precision=np.float64)
+    with _LIBRARIES.limit(limits=1):
+        fitter = Fitter(Runner(memory=MEMORY_LIMIT), training, recipe)
+        design, after_pca = fitter.solve()
+        return design, fitter.space().pca, fitter.space().with_pca(after_pca).matrix
+
+
+def _transform(block: np.ndarray, product: CentredProduct) -> np.ndarray:
+    return product(_finite(block))
+
+
+def transform_matrix(matrix: Matrix, mean: np.ndarray, axes: np.ndarray) -> Matrix:
+    product = CentredProduct(mean, axes)
+    if not isinstance(matrix, da.Array):
+        return product(matrix)
+    matrix = matrix.rechunk({1: -1})
+    return matrix.map_blocks(
+        _transform, product, chunks=(matrix.chunks[0], axes.shape[1]), meta=np.empty((0, 0))
+    )

@@ -1,0 +1,159 @@
+"""From rows and labels to a projection: PCA, the class scatters, then the method."""
+
+import threading
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from faceindex.errors import InputError
+from faceindex.pipeline.rows import Rows, by_subject
+from faceindex.pipeline.runner import Runner, fold, shared, task
+from faceindex.pipeline.solvers import principal_components
+from faceindex.settings import Recipe
+from faceindex.subspace.design import Design, Support, plan, settle
+from faceindex.subspace.eigen import Pca
+from faceindex.subspace.linear import CentredProduct
+from faceindex.subspace.methods import transformation
+from faceindex.subspace.projection import CODE_PEAK, Projection, normalise
+from faceindex.subspace.scatter import Scatter, extent, merge_sums, scatter_block
+
+_GROUP_VALUES = 4 << 20  # PCA scores in a block of whole subjects.
+_SHARED_IMAGES, _SHARED_ROWS_A_COLUMN = 2500, 50
+
+
+@dataclass(frozen=True)
+class Training:
+    """Feature rows and their labels, which are −1 for none."""
+
+    rows: Rows
+    labels: np.ndarray
+    precision: type = np.float32  # Of the PCA scores that the workers hold.
+
+    def support(self, keep: Any = slice(None)) -> Support:
+        return Support.of(self.labels[keep], self.rows.width)
+
+    def where(self, keep: np.ndarray) -> "Training":
+        return Training(self.rows.where(keep), self.labels[keep], self.precision)
+
+
+def _scores(block: np.ndarray, project: CentredProduct, precision: type) -> np.ndarray:
+    return project(block).astype(precision, copy=False)
+
+
+def scores_of(rows: Rows, mean: np.ndarray, axes: np.ndarray, precision: type) -> Rows:
+    return rows.map(_scores, axes.shape[1], shared(CentredProduct(mean, axes)), precision)
+
+
+def _extent(scores: np.ndarray, labels: np.ndarray, after_pca: Projection) -> tuple[float, float]:
+    coordinates = (scores[:, : len(after_pca.mean)] - after_pca.mean) @ after_pca.matrix
+    return extent(normalise(coordinates, after_pca.unit_length), labels)
+
+
+class Space:
+    """A training set's PCA, and its scores, which stay on the workers in blocks of whole subjects."""
+
+    def __init__(self, runner: Runner, training: Training, dims: int, solver: str) -> None:
+        self.runner, self.training = runner, training
+        rows = training.rows
+        self.pca: Pca = principal_components(runner, rows, dims, solver)
+        dims = len(self.pca.variances)
+        scores = scores_of(rows, self.pca.mean, self.pca.axes, training.precision)
+        self._images = by_subject(training.labels, _GROUP_VALUES // dims)
+        self._blocks = runner.persist(scores.regroup(self._images).blocks)
+
+    def scatter(self, keep: np.ndarray | None = None) -> Scatter:
+        """Of the images kept. Z is factored by `tsqr`, over the triangle that each block leaves of it."""
+        import dask.array as da
+
+        labels = self.training.labels if keep is None else np.where(keep, self.training.labels, -1)
+        dims = len(self.pca.variances)
+        parts = [
+            task(scatter_block, block, labels[images])
+            for block, images in zip(self._blocks, self._images, strict=True)
+        ]
+        stack = da.concatenate([da.from_delayed(part[0], (dims, dims), np.float64) for part in parts])
+        factor = da.linalg.tsqr(stack.rechunk((8 * dims, dims)))[1].to_delayed(optimize_graph=False).item()
+        return self.runner.result(task(Scatter.of, factor, fold(merge_sums, [part[1] for part in parts])))
+
+    def after_pca(self, design: Design, scatter: Scatter) -> Projection:
+        """The method's projection of the scores. Directions are best taken from the middle of the subjects."""
+        centre = scatter.centre[: design.pca_dims] * design.unit_length * (1 - design.unlabelled)
+        return Projection(
+            centre, transformation(design, scatter, self.pca.variances), design.unit_length, 1.0
+        )
+
+    def with_pca(self, after_pca: Projection, scale: float = 1.0) -> Projection:
+        """The same projection, of the features."""
+        axes = self.pca.axes[:, : len(after_pca.mean)]
+        return Projection(
+            self.pca.mean + axes @ after_pca.mean, axes @ after_pca.matrix, after_pca.unit_length, scale
+        )
+
+    def extent(self, after_pca: Projection) -> tuple[float, float]:
+        """The largest training coordinate, and the largest distance from a subject's mean."""
+        tasks = [
+            task(_extent, block, self.training.labels[images], after_pca)
+            for block, images in zip(self._blocks, self._images, strict=True)
+        ]
+        peak, radius = np.max(self.runner.compute(tasks), axis=0)
+        return float(peak), float(radius)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    design: Design
+    projection: Projection
+    radius: float  # The largest distance of a training code from its subject's mean.
+
+
+class Fitter:
+    """Fits a recipe on a training set, and again without any fold of it."""
+
+    def __init__(self, runner: Runner, training: Training, recipe: Recipe, strict: bool = True) -> None:
+        self.runner, self.training, self.recipe, self._strict = runner, training, recipe, strict
+        self._space: Space | None = None
+        self._lock = threading.Lock()  # Folds are fitted side by side.
+
+    def space(self) -> Space:
+        with self._lock:
+            if self._space is None:
+                dims = plan(self.recipe, self.training.support(), self._strict).pca_dims
+                self._space = Space(self.runner, self.training, dims, self.recipe.solver)
+        return self._space
+
+    def solve(self, keep: np.ndarray | None = None) -> tuple[Design, Projection]:
+        """The dimensions and the projection after PCA, for all the images or those kept."""
+        space = self.space()
+        support, scatter = self.training.support(), space.scatter(keep)
+        if keep is not None:
+            support = replace(self.training.support(keep), pca_rank=support.pca_rank)
+        design = settle(self.recipe, support, space.pca, scatter, self._strict and keep is None)
+        return design, space.after_pca(design, scatter)
+
+    def fit(self) -> Fitted:
+        design, after_pca = self.solve()
+        peak, radius = self.space().extent(after_pca)
+        return Fitted(design, self.space().with_pca(after_pca, CODE_PEAK / peak), radius * CODE_PEAK / peak)
+
+    def refit(self, keep: np.ndarray, scale: float) -> Projection:
+        """The projection that the kept images alone would give, on the full model's scale."""
+        if keep.sum() < 2:
+            raise InputError("fitting needs at least two images")
+        if self._shares_pca():
+            return self.space().with_pca(self.solve(keep)[1], scale)
+        fitter = Fitter(self.runner, self.training.where(keep), self.recipe, strict=False)
+        return fitter.space().with_pca(fitter.solve()[1], scale)
+
+    def _shares_pca(self) -> bool:
+        """Whether a fold may use the PCA of all images. A held-out row that shaped the PCA projects longer
+        than a stranger's, which biases thresholds, except in the cases measured here."""
+        rows, recipe = self.training.rows, self.recipe
+        if not rows.is_bytes:
+            return len(rows) >= _SHARED_ROWS_A_COLUMN * rows.width
+        default = (
+            recipe.preset == "accurate"
+            and recipe.descriptor in (None, "gabor")
+            and recipe.method in (None, "efm1")
+        )
+        return default or len(rows) >= _SHARED_IMAGES

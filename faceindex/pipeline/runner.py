@@ -1,0 +1,110 @@
+"""Running graphs, and showing their progress."""
+
+import contextlib
+import sys
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import dask
+from dask.delayed import Delayed
+
+from faceindex.retrieval.gallery import usable_cores
+
+if TYPE_CHECKING:
+    from distributed import Client
+    from rich.progress import Progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
+    """A call with a key of its own. Keys hashed from the arguments would outlive a changed file."""
+    return dask.delayed(function, pure=False)(*arguments)
+
+
+def shared(value: Any) -> Delayed:
+    """A large argument of many tasks, which then travels to each worker once."""
+    return dask.delayed(value, name=f"shared-{uuid.uuid4().hex}", traverse=False)
+
+
+def fold(merge: Callable[[list[Any]], Any], parts: Sequence[Delayed], fan_in: int = 8) -> Delayed:
+    """Merge as a tree whose shape depends on the number of parts alone."""
+    while len(parts) > 1:
+        parts = [task(merge, list(parts[start : start + fan_in])) for start in range(0, len(parts), fan_in)]
+    return parts[0]
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Runs graphs on a cluster or, with no client, on Dask's default scheduler."""
+
+    client: "Client | None" = None
+    workers: int = 1
+    threads: int = field(default_factory=usable_cores)  # Of each worker.
+    memory: float = float("inf")  # Bytes, of the smallest worker.
+    bars: "Progress | None" = None
+
+    def compute(self, tasks: Sequence[Any], label: str | None = None) -> list[Any]:
+        if self.client is None:
+            return list(dask.compute(*tasks))
+        from distributed import as_completed
+
+        futures = self.client.compute(list(tasks))
+        with self.step(label, len(futures)) as advance:
+            for future in as_completed(futures, loop=self.client.loop):
+                if future.status == "error":
+                    future.result()
+                advance()
+        return self.client.gather(futures)
+
+    def result(self, single: Any) -> Any:
+        return self.compute([single])[0]
+
+    def persist(self, tasks: Sequence[Delayed]) -> list[Delayed]:
+        """Start the tasks and keep their results on the workers. Dask redoes any that a worker loses."""
+        return list(dask.persist(*tasks)) if self.client is None else self.client.persist(list(tasks))
+
+    def as_default(self) -> contextlib.AbstractContextManager[Any]:
+        """Make this where libraries compute, in this thread."""
+        return self.client.as_current() if self.client else contextlib.nullcontext()
+
+    def side_by_side(
+        self, job: Callable[[Item], Result], items: Iterable[Item], label: str | None = None
+    ) -> list[Result]:
+        """Run jobs that each submit several graphs in turn, enough at once to keep the workers busy."""
+        items = list(items)
+        pool = ThreadPoolExecutor(min(self.workers * self.threads, 5))
+        with self.step(label, len(items)) as advance:
+            try:
+                return [(result, advance())[0] for result in pool.map(job, items)]
+            finally:
+                pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for the others.
+
+    @contextlib.contextmanager
+    def step(self, label: str | None, total: int = 1) -> Iterator[Callable[[], None]]:
+        """Show a bar, and give the function that advances it."""
+        if self.bars is None or label is None or not total:
+            yield lambda: None
+            return
+        bars, bar = self.bars, self.bars.add_task(label, total=total if total > 1 else None)
+        yield lambda: bars.advance(bar)
+        bars.update(bar, total=total, completed=total)
+        bars.stop_task(bar)
+
+
+@contextlib.contextmanager
+def progress_bars() -> "Iterator[Progress | None]":
+    """Bars on standard error, if a person is watching it."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+    columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bars:
+        yield bars

@@ -1,0 +1,189 @@
+"""Labelled searches on the cluster, over blocks of probes and blocks of whole subjects."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from dask.delayed import Delayed
+
+from faceindex.pipeline.rows import Rows, by_subject
+from faceindex.pipeline.runner import Runner, fold, shared, task
+from faceindex.retrieval import searches
+from faceindex.retrieval.metrics import Histogram, average_precision
+from faceindex.retrieval.searches import Coded, Impostors, Mates, References
+from faceindex.sources.entries import DIGEST
+from faceindex.subspace.projection import Projection
+
+FOLDS = 5
+_GALLERY_ROWS = 262_144
+_PROBE_ROWS = 1024, 8192
+
+
+def subject_labels(catalog: pa.Table) -> np.ndarray:
+    """A number for each row's subject, or −1."""
+    return pc.dictionary_encode(catalog["subject"].combine_chunks()).indices.fill_null(-1).to_numpy()
+
+
+@dataclass(frozen=True)
+class People:
+    """Who each row is, as numbers."""
+
+    labels: np.ndarray  # The subject, or −1.
+    owners: np.ndarray  # The same, but each unlabelled image is a subject of its own.
+    twins: np.ndarray  # Equal for byte-identical images.
+
+    @classmethod
+    def of(cls, catalog: pa.Table) -> "People":
+        labels = subject_labels(catalog)
+        owners = np.where(labels < 0, labels.max(initial=0) + np.cumsum(labels < 0), labels)
+        twins = np.unique(catalog[DIGEST].to_numpy(), return_inverse=True)[1]
+        return cls(labels.astype(np.int32), owners.astype(np.int32), twins.astype(np.int32))
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "People":
+        return People(self.labels[rows], self.owners[rows], self.twins[rows])
+
+    def image_folds(self) -> np.ndarray:
+        """A fold for each row. A subject's images are dealt across the folds, and twins stay together."""
+        _, first, places = np.unique(self.twins, return_index=True, return_inverse=True)
+        # Twins are numbered by digest, which shuffles each subject's images without a seed.
+        order = np.argsort(self.owners[first], kind="stable")
+        return (np.argsort(order) % FOLDS)[places]
+
+    def subject_folds(self) -> np.ndarray:
+        """A fold for each row, the same for all of a subject's."""
+        _, first, places = np.unique(self.owners, return_index=True, return_inverse=True)
+        return (np.argsort(np.argsort(self.twins[first], kind="stable")) % FOLDS)[places]
+
+
+class Side(NamedTuple):
+    """The gallery or the probes: codes as tasks, who they are, and which rows take part."""
+
+    codes: Rows
+    people: People
+    rows: np.ndarray
+
+    def blocks(self, groups: list[np.ndarray]) -> list[Delayed]:
+        blocks = self.codes.regroup(groups).blocks
+        owners, twins = self.people.owners, self.people.twins
+        return [
+            task(Coded, block, owners[rows], twins[rows], rows)
+            for block, rows in zip(blocks, groups, strict=True)
+        ]
+
+
+class Outcome(NamedTuple):
+    """A value for each probe. Distances are squared, and infinite where there is nothing to measure."""
+
+    probes: np.ndarray  # Rows.
+    ranks: np.ndarray  # At most max rank + 1; 0 for a probe without a mate.
+    precisions: np.ndarray
+    mate_distances: np.ndarray
+    mates: np.ndarray  # Gallery rows, or −1.
+    impostor_distances: np.ndarray
+    impostors: np.ndarray
+
+    @classmethod
+    def merge(cls, parts: "list[Outcome]") -> "Outcome":
+        columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+        order = np.argsort(columns[0])
+        return cls(*(column[order] for column in columns))
+
+
+def encoded(rows: Rows, projection: Projection) -> Rows:
+    return rows.map(_encode, projection.matrix.shape[1], shared(projection))
+
+
+def _encode(block: np.ndarray, projection: Projection) -> np.ndarray:
+    return projection.encode(block)
+
+
+def _part(probes: Coded, start: int, stop: int) -> Coded:
+    return Coded(*(array[start:stop].copy() for array in probes))
+
+
+def _outcome(probes: Coded, mates: Mates, impostors: Impostors, max_rank: int) -> Outcome:
+    ranks = np.where(mates.rows < 0, 0, 1 + np.minimum(impostors.subjects_ahead, max_rank))
+    precisions = average_precision(mates.distances, impostors.ahead, max_rank)
+    nearest = mates.distances[:, 0].copy()
+    return Outcome(probes.rows, ranks, precisions, nearest, mates.rows, impostors.distances, impostors.rows)
+
+
+class Searches:
+    """The graphs for some probes against a gallery. No task holds more than a block of each."""
+
+    def __init__(self, gallery: Side, probes: Side, match: str) -> None:
+        groups = [gallery.rows[g] for g in by_subject(gallery.people.owners[gallery.rows], _GALLERY_ROWS)]
+        self.references = [task(References.of, block, match) for block in gallery.blocks(groups)]
+        self._probes = list(_probe_blocks(probes, gallery.people.owners[[group[0] for group in groups]]))
+        self._seed = int(probes.rows[0])
+
+    def outcome(self, max_rank: int) -> tuple[Delayed, Delayed]:
+        """The Outcome, and the Histogram of genuine pairs."""
+        outcomes, genuine = [], []
+        for probes, home in self._probes:
+            mates = task(searches.find_mates, probes, self.references[home], max_rank)
+            parts = [task(_impostors, probes, block, mates, max_rank) for block in self.references]
+            outcomes.append(task(_outcome, probes, mates, fold(searches.merge_impostors, parts), max_rank))
+            genuine.append(mates.pairs)
+        return task(Outcome.merge, outcomes), fold(Histogram.merge, genuine)
+
+    def nearest_impostors(self) -> Delayed:
+        """For each probe, in the order of their rows: the squared distance to the nearest other subject."""
+        parts = [
+            task(
+                _nearest,
+                probes,
+                fold(
+                    searches.merge_impostors, [task(_impostors, probes, r, None, 1) for r in self.references]
+                ),
+            )
+            for probes, _ in self._probes
+        ]
+        return task(_by_row, parts)
+
+    def impostor_pairs(self, share: float) -> Delayed:
+        parts = [
+            task(searches.impostor_pairs, probes, block, share, [self._seed, i, j])
+            for i, (probes, _) in enumerate(self._probes)
+            for j, block in enumerate(self.references)
+        ]
+        return fold(Histogram.merge, parts)
+
+    def tables(self, runner: Runner) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Piece by piece: probes' rows, a gallery row for each subject, and the squared distances between."""
+        references = runner.persist(self.references)
+        for probes in runner.persist([probes for probes, _ in self._probes]):
+            yield from runner.compute([task(_table, probes, block) for block in references])
+
+
+def _probe_blocks(probes: Side, first_owners: np.ndarray) -> Iterator[tuple[Delayed, int]]:
+    """Blocks of probes, each with the one gallery block that holds its mates."""
+    rows = probes.rows[np.argsort(probes.people.owners[probes.rows], kind="stable")]
+    groups = np.split(rows, np.searchsorted(probes.people.owners[rows], first_owners[1:]))
+    homes = [home for home, group in enumerate(groups) if len(group)]
+    step = int(np.clip(len(rows) // 16, *_PROBE_ROWS))
+    for home, block in zip(homes, probes.blocks([groups[home] for home in homes]), strict=True):
+        for start in range(0, len(groups[home]), step):
+            yield task(_part, block, start, start + step), home
+
+
+def _impostors(probes: Coded, references: References, mates: Mates | None, max_rank: int) -> Impostors:
+    distances = mates.distances if mates else np.full((len(probes.rows), 1), np.inf)
+    return searches.find_impostors(probes, references, distances, max_rank)
+
+
+def _nearest(probes: Coded, impostors: Impostors) -> tuple[np.ndarray, np.ndarray]:
+    return probes.rows, impostors.distances
+
+
+def _by_row(parts: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    rows, distances = map(np.concatenate, zip(*parts, strict=True))
+    return distances[np.argsort(rows)]
+
+
+def _table(probes: Coded, references: References) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    firsts = np.unique(references.owners, return_index=True)[1]
+    return probes.rows, references.rows[firsts], searches.subject_distances(probes, references)

@@ -1,0 +1,138 @@
+"""Principal components of a tall matrix, out of core, by three solvers."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from faceindex.kernels.products import MAX_DEPTH
+from faceindex.kernels.tile import SHIFT
+from faceindex.pipeline import costs
+from faceindex.pipeline.rows import Block, Rows, load, on_block
+from faceindex.pipeline.runner import Runner, fold, shared, task
+from faceindex.subspace import eigen, moments
+from faceindex.subspace.eigen import Pca
+from faceindex.subspace.linear import CentredProduct, weighted_sums
+
+_FLOAT_GROUP = 32_768  # Rows a task. Fixed, since the grouping of float sums shows in their last bits.
+_SMALL = 10**7  # Values in a matrix over which passes cost next to nothing.
+_ANGLE = np.radians(0.5)
+
+
+def principal_components(runner: Runner, rows: Rows, count: int, solver: str) -> Pca:
+    """Up to `count` axes."""
+    solver = costs.choose_solver(solver, len(rows), rows.width, count, runner.memory)
+    if solver == "svd":
+        return _svd(runner, rows, count)
+    if solver == "subspace":
+        return _subspace(runner, rows, count)
+    return (_dual if len(rows) < rows.width else _covariance)(runner, rows, count)
+
+
+def _mean(rows: Rows) -> Any:
+    sums = fold(sum, [on_block(moments.column_sums, block) for block in rows.blocks])
+    return task(np.divide, sums, len(rows))
+
+
+def _moments(blocks: list[Block], width: int, mean: np.ndarray | None) -> moments.Moments:
+    loaded = map(load, blocks)
+    return moments.byte_moments(loaded, width) if mean is None else moments.float_moments(loaded, mean)
+
+
+def _solve_covariance(parts: list[moments.Moments], origin: Any, rows: int, count: int) -> Pca:
+    offset, scatter = moments.scatter_matrix(parts, rows)
+    return Pca.of(origin + offset, *eigen.leading(scatter, count), rows)
+
+
+def _covariance(runner: Runner, rows: Rows, count: int) -> Pca:
+    """The d × d scatter matrix, a wave of tasks at a time so that partial sums cannot pile up."""
+    lanes = runner.workers * costs.lanes(rows.width, runner.threads, runner.memory)
+    if rows.is_bytes:
+        # Integer sums are exact in any grouping, so these groups may follow the cluster's size.
+        share = max(sum(rows.sizes[: -(-len(rows.sizes) // lanes)]), _FLOAT_GROUP // 4)
+        mean, groups = None, list(rows.groups(min(share, MAX_DEPTH)))
+    else:
+        mean, groups = runner.result(_mean(rows)), list(rows.groups(_FLOAT_GROUP))
+    parts: list[Any] = []
+    for start in range(0, len(groups), lanes):
+        if parts:
+            parts = runner.persist([task(moments.merge_moments, parts)])
+            runner.result(task(type, parts[0]))
+        for group in groups[start : start + lanes]:
+            parts = [task(moments.merge_moments, parts)] if len(parts) == 3 else parts
+            parts.append(task(_moments, group.blocks, rows.width, mean))
+    return runner.result(task(_solve_covariance, parts, SHIFT if mean is None else mean, len(rows), count))
+
+
+def _row_products(left: Block, right: Block, mean: np.ndarray) -> np.ndarray:
+    return moments.row_products(load(left), load(right), mean)
+
+
+def _solve_dual(tiles: list[list[np.ndarray]], count: int) -> eigen.Eigenpairs:
+    return eigen.leading(moments.double_centre(tiles), count)
+
+
+def _axes(block: np.ndarray, mean: np.ndarray, pairs: eigen.Eigenpairs, start: int) -> np.ndarray:
+    return weighted_sums(block, mean, pairs[1][start : start + len(block)])
+
+
+def _finish_dual(mean: np.ndarray, pairs: eigen.Eigenpairs, axes: np.ndarray, rows: int) -> Pca:
+    return Pca.of(mean, pairs[0], axes, rows)
+
+
+def _dual(runner: Runner, rows: Rows, count: int) -> Pca:
+    """With fewer rows than columns: the n × n Gram matrix, whose eigenvectors weigh the rows."""
+    rows = rows.coalesced()
+    mean, blocks = _mean(rows), rows.blocks
+    tiles = [
+        [task(_row_products, left, right, mean) for right in blocks[: i + 1]] for i, left in enumerate(blocks)
+    ]
+    pairs = task(_solve_dual, tiles, count)
+    starts = np.cumsum([0, *rows.sizes])
+    axes = fold(
+        sum, [on_block(_axes, block, mean, pairs, at) for block, at in zip(blocks, starts, strict=False)], 4
+    )
+    return runner.result(task(_finish_dual, mean, pairs, axes, len(rows)))
+
+
+def _svd(runner: Runner, rows: Rows, count: int) -> Pca:
+    import dask.array as da
+    from dask_ml.decomposition import PCA
+
+    floats = rows.map(partial(np.array, dtype=np.float64), rows.width)
+    chunks = [
+        da.from_delayed(block, (size, rows.width), np.float64)
+        for block, size in zip(floats.blocks, floats.sizes, strict=True)
+    ]
+    # `tsqr` reduces as a tree only if a chunk has twice as many rows as columns.
+    matrix = da.concatenate(chunks).rechunk((max(2 * rows.width, rows.sizes[0]), -1))
+    with runner.as_default():
+        fitted = PCA(count, svd_solver="full").fit(matrix)
+    return Pca.of(np.asarray(fitted.mean_), fitted.singular_values_**2, fitted.components_.T, len(rows))
+
+
+def _scatter_times(blocks: list[Block], mean: np.ndarray, project: CentredProduct, digits: int) -> np.ndarray:
+    return sum(weighted_sums(block, mean, project(block), digits) for block in map(load, blocks))  # type: ignore[return-value]
+
+
+def _subspace(runner: Runner, rows: Rows, count: int) -> Pca:
+    """A few streaming passes in d × k memory, from a start that a part of the rows gives cheaply."""
+    small = len(rows) * rows.width <= _SMALL
+    digits, tolerance = (3, 1e-7) if small else (2, _ANGLE)
+    mean = runner.result(_mean(rows))
+
+    def multiply(directions: np.ndarray, part: Rows = rows) -> np.ndarray:
+        project = shared(CentredProduct(mean, directions, digits))
+        groups = part.groups(min(len(part) // 8, _FLOAT_GROUP))
+        return runner.result(
+            fold(sum, [task(_scatter_times, g.blocks, mean, project, digits) for g in groups])
+        )
+
+    start = np.random.default_rng(0).standard_normal((rows.width, min(eigen.block_width(count), rows.width)))
+    step = max(6, len(rows.blocks) // 8)
+    if len(rows.blocks) > step:
+        part = replace(rows, blocks=rows.blocks[::step], sizes=rows.sizes[::step])
+        for _ in range(2):
+            start = multiply(eigen.orthonormal(start), part)
+    return Pca.of(mean, *eigen.iterate(multiply, start, count, tolerance), len(rows))

@@ -1,0 +1,43 @@
+"""Scores in the CSV that bob.bio reads."""
+
+from collections.abc import Iterable
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+MAX_SCORES = 50_000_000
+_COLUMNS = ("probe_subject_id", "bio_ref_subject_id", "probe_key", "probe_template_id", "score")
+_SCHEMA = pa.schema([(name, pa.float64() if name == "score" else pa.string()) for name in _COLUMNS])
+_PROBES_A_WRITE = 64
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """An apostrophe before whatever a spreadsheet would run as a formula, or that starts with one itself."""
+    return pc.replace_substring_regex(column, r"^([=+\-@\t\r'])", r"'\1")
+
+
+def _subjects(catalog: pa.Table) -> pa.ChunkedArray:
+    return _as_text(
+        pc.coalesce(catalog["subject"], pc.binary_join_element_wise("unlabelled:", catalog["id"], ""))
+    )
+
+
+def write_scores(
+    file: IO[bytes],
+    probes: pa.Table,
+    gallery: pa.Table,
+    tables: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]],
+) -> None:
+    """A row for each probe and subject. bob wants similarities, so a score is minus the distance."""
+    probe_subjects, ids, subjects = _subjects(probes), _as_text(probes["id"]), _subjects(gallery)
+    with pyarrow.csv.CSVWriter(file, _SCHEMA) as writer:
+        for probe_rows, gallery_rows, squared in tables:
+            for start in range(0, len(squared), _PROBES_A_WRITE):
+                piece = squared[start : start + _PROBES_A_WRITE]
+                left, right = np.nonzero(np.isfinite(piece))
+                scores, keys = 0.0 - np.sqrt(piece[left, right]), ids.take(probe_rows[start + left])
+                columns = [probe_subjects.take(probe_rows[start + left]), subjects.take(gallery_rows[right])]
+                writer.write_table(pa.table([*columns, keys, keys, scores], schema=_SCHEMA))

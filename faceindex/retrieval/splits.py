@@ -1,0 +1,48 @@
+"""Which images train, which are enrolled and which are searched for."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from faceindex.errors import InputError
+
+ROLES = ("train", "gallery", "probe")
+
+
+class Split(NamedTuple):
+    """A flag for each image."""
+
+    train: np.ndarray
+    gallery: np.ndarray
+    probes: np.ndarray
+
+
+def random_splits(labels: np.ndarray, train_per_subject: int, count: int, seed: int) -> list[Split]:
+    """Seeded splits of the subjects who have a probe left. The training images are the gallery."""
+    sizes = np.bincount(labels + 1)[labels + 1]
+    usable = (labels >= 0) & (sizes > train_per_subject)
+    if not usable.any():
+        raise InputError(
+            f"no subject has the {train_per_subject + 1} images that a split needs: lower --train-per-subject"
+        )
+    splits = []
+    for number in range(count):
+        order = np.lexsort((np.random.default_rng([seed, number]).random(len(labels)), labels))
+        places = np.empty(len(labels), int)
+        places[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+        train = usable & (places < train_per_subject)
+        splits.append(Split(train, train, usable & ~train))
+    return splits
+
+
+def fixed_split(roles: list[object], ids: list[str], labels: np.ndarray) -> Split:
+    """From a manifest's `split` column. Where `train` or `gallery` is absent, the other serves for both."""
+    names = np.array(["" if role is None else str(role).strip().lower() for role in roles])
+    if (wrong := ~np.isin(names, [*ROLES, ""])).any():
+        row = wrong.argmax()
+        raise InputError(
+            f"the split of {ids[row]} is {roles[row]!r}: use {', '.join(ROLES)}, or leave it empty"
+        )
+    train, gallery, probes = (names == role for role in ROLES)
+    train, gallery = train if train.any() else gallery, gallery if gallery.any() else train
+    return Split(train, gallery, probes & (labels >= 0) & np.isin(labels, labels[gallery]))

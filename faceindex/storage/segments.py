@@ -1,0 +1,58 @@
+"""A segment's objects, made, filtered and read."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from faceindex.storage.arrays import read_array, write_array
+from faceindex.storage.manifest import Segment
+from faceindex.storage.objects import CATALOGS, DESCRIPTORS, IMAGES, Stage, Store
+from faceindex.storage.tables import read_table, write_table
+
+_SAMPLED_SEGMENTS = 4
+
+
+def write_segment(
+    stage: Stage, source: str, aspect: float | None, data: np.ndarray, catalog: pa.Table
+) -> Segment:
+    return Segment(
+        len(data), source, aspect, write_array(stage, IMAGES, data), write_table(stage, CATALOGS, catalog)
+    )
+
+
+def filter_segment(stage: Stage, segment: Segment, keep: np.ndarray) -> Segment:
+    """A copy with some of the rows, and as yet no codes."""
+    store = stage.store
+    images = write_array(stage, IMAGES, read_array(store, segment.images)[keep])
+    catalog = write_table(stage, CATALOGS, read_table(store, segment.catalog).filter(keep))
+    descriptors = segment.descriptors and write_array(
+        stage, DESCRIPTORS, read_array(store, segment.descriptors)[keep]
+    )
+    return Segment(int(keep.sum()), segment.source, segment.aspect, images, catalog, descriptors)
+
+
+def read_features(store: Store, segment: Segment) -> np.ndarray:
+    """(rows, d): the descriptors, or where there are none, the pixels or vectors themselves."""
+    return read_array(store, segment.descriptors or segment.images).reshape(segment.rows, -1)
+
+
+def read_faces(store: Store, segments: Sequence[Segment], rows: np.ndarray) -> np.ndarray:
+    """The faces at some rows of the index, which must not be none."""
+    starts = np.cumsum([0, *(segment.rows for segment in segments)])
+    homes = np.searchsorted(starts, rows, "right") - 1
+    parts = [
+        read_array(store, segments[home].images)[rows[homes == home] - starts[home]]
+        for home in np.unique(homes)
+    ]
+    return np.concatenate(parts)[np.argsort(np.argsort(homes, kind="stable"))]
+
+
+def sample_rows(segments: Sequence[Segment], count: int) -> np.ndarray:
+    """Seeded rows from a few segments, so that reading them costs the same for any size of index."""
+    sizes = np.array([segment.rows for segment in segments])
+    random = np.random.default_rng(0)
+    wanted = max(_SAMPLED_SEGMENTS, int(np.ceil(count / sizes.mean())))
+    chosen = random.choice(len(sizes), min(wanted, len(sizes)), replace=False, p=sizes / sizes.sum())
+    rows = np.concatenate([np.arange(sizes[i]) + sizes[:i].sum() for i in sorted(chosen)])
+    return np.sort(random.permutation(rows)[:count])

@@ -1,0 +1,152 @@
+"""Changing an index: stage objects, commit the next manifest, clean up.
+
+Objects are staged under the generation that their writer hopes to commit. Once generation G exists, all
+who staged for G or less have won or lost, so what G does not name among their objects is garbage, while a
+higher generation belongs to a writer who is still at work. That rule needs no lock and no clock.
+"""
+
+import contextlib
+import json
+import time
+import uuid
+from dataclasses import replace
+from types import TracebackType
+from typing import Any
+
+from faceindex.errors import ConflictError, DamagedIndexError, InputError
+from faceindex.storage.manifest import SUPERSEDED, Manifest, find_latest, generations, latest, manifest_name
+from faceindex.storage.objects import (
+    CODES,
+    DATA_FOLDERS,
+    MANIFESTS,
+    STAGED,
+    WORK,
+    Stage,
+    Store,
+    digest,
+    object_name,
+    parse_name,
+    staged,
+)
+
+WORTH_RESUMING = 60.0  # Seconds. A first build that fails sooner leaves nothing behind.
+_FILE_BROWSER_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
+
+
+class Transaction:
+    """One attempt to move an index from its latest manifest, `base`, to the next."""
+
+    def __init__(self, store: Store, create: bool = False) -> None:
+        self.store = store
+        self.base = (find_latest(store) or _blank(store)) if create else latest(store)
+        self.stage = Stage(store, self.base.generation + 1)
+        # Workers prove that they share our storage by seeing this file.
+        self.marker = object_name(WORK, self.stage.generation, uuid.uuid4().hex, "writer")
+        self._started = time.monotonic()
+        self._committed = False
+
+    def __enter__(self) -> "Transaction":
+        tidy(self.store)
+        self._found_empty = not self.store.sizes()
+        self.store.put(self.marker, b"\n", self.stage.generation)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        if error is None:
+            self.store.delete(self.marker)
+            return
+        with contextlib.suppress(OSError):  # The error at hand says more.
+            self.store.delete(self.marker)
+            if max(generations(self.store), default=0) == self.base.generation:
+                self._discard_brief_first_build()
+            elif (
+                isinstance(error, DamagedIndexError | FileNotFoundError | FileExistsError)
+                and not self._committed
+            ):
+                tidy(self.store)
+                message = (
+                    f"another writer changed {self.store.url} first; nothing was lost, so run this again"
+                )
+                raise ConflictError(message) from error
+
+    def commit(self, manifest: Manifest) -> Manifest:
+        """Publish the manifest, unless it changes nothing."""
+        if manifest == self.base:
+            return manifest
+        manifest = replace(manifest, generation=self.stage.generation)
+        present = _objects(self.store)
+        for name in manifest.objects():
+            if name not in present and staged(name) not in present:
+                self.store.read(name)  # Says what is missing.
+        self.store.put(
+            manifest_name(manifest.generation), manifest.to_bytes(), manifest.generation, replace=False
+        )
+        self._committed = True
+        tidy(self.store)
+        return manifest
+
+    def _discard_brief_first_build(self) -> None:
+        brief = self._found_empty and time.monotonic() - self._started < WORTH_RESUMING
+        if brief and not any(name.endswith(".writer") for name in self.store.sizes(WORK)):
+            for name in _objects(self.store):
+                self.store.delete(name)
+            self.store.remove_if_empty()
+
+
+def _objects(store: Store) -> set[str]:
+    return {name for folder in DATA_FOLDERS for name in store.sizes(folder) if parse_name(name)}
+
+
+def _blank(store: Store) -> Manifest:
+    """The base of a new index, whose place must be empty or hold only an unfinished first build."""
+    names = [name for name in store.sizes() if name not in _FILE_BROWSER_LITTER]
+    ours = set(names) <= {MANIFESTS, *DATA_FOLDERS}
+    inside = (name for folder in names for name in store.sizes(folder))
+    if store.is_file() or not ours or not all(map(parse_name, inside)):
+        if manifest := find_latest(store):  # A racing first build has just finished.
+            return manifest
+        raise InputError(f"{store.url} is not empty and is not an index: choose a new folder")
+    return Manifest()
+
+
+def tidy(store: Store) -> None:
+    """Bring the files into line with the latest manifest. Any writer may do this, at any time."""
+    done = None
+    # If a commit lands meanwhile, a part that we moved may be stale: go round again.
+    while (manifest := find_latest(store)) and manifest.generation != done:
+        live, done = set(manifest.objects()), manifest.generation
+        waiting = []
+        for folder in DATA_FOLDERS:
+            for name in store.sizes(folder):
+                published = CODES + name.removeprefix(STAGED) if folder == STAGED else name
+                if published not in live and (parts := parse_name(name)) and parts[0] <= done:
+                    store.delete(name)
+                elif published in live and folder == STAGED:
+                    waiting.append(published)
+            if folder == CODES:
+                for part in waiting:
+                    store.publish(part)
+        for generation, size in generations(store).items():
+            if generation < done and size != len(SUPERSEDED):
+                store.put(manifest_name(generation), SUPERSEDED, done + 1)
+
+
+def receipt_name(stage: Stage, *inputs: object) -> str:
+    """Where a piece of work with these inputs notes its result, for a rerun to find."""
+    key = digest(*(part if isinstance(part, bytes) else repr(part).encode() for part in inputs))
+    return object_name(WORK, stage.generation, key, "json")
+
+
+def write_receipt(stage: Stage, name: str, result: Any, objects: list[str]) -> None:
+    stage.store.put(name, json.dumps({"result": result, "objects": objects}).encode(), stage.generation)
+
+
+def redeem(store: Store, name: str) -> Any:
+    """The result on a receipt, or None unless every object that the work made is whole."""
+    try:
+        receipt = json.loads(store.get(name))
+        for made in receipt["objects"]:
+            store.read(made)
+    except (FileNotFoundError, DamagedIndexError, ValueError):
+        return None
+    return receipt["result"]
