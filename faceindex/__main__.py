@@ -1,6 +1,6 @@
 import sys
 
-from faceindex.cli.main import main
+from faceindex.cli.main import console
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(console())

@@ -1,8 +1,8 @@
 """`query` and `scan` as commands: their answers, and the pictures and tables that go with them."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from typing import Any
 
 import pyarrow as pa
@@ -139,7 +139,8 @@ def _draw_scenes(folder: str, answers: list[Answer], locations: list[str]) -> No
     from faceindex.report.pictures import draw_boxes
 
     parts = [re.split("/+", location) for location in locations]
-    common = len(os.path.commonprefix([names[:-1] for names in parts]))
+    levels = zip(*(names[:-1] for names in parts), strict=False)
+    common = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))
     for answer, location, names in zip(answers, locations, parts, strict=True):
         if "faces" in answer:
             boxes = [

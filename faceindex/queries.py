@@ -48,7 +48,8 @@ def as_items(images: Any) -> Iterable[Any]:
 
 def listings(paths: Iterable[Any], selection: Selection) -> Iterator[Listing]:
     """Each source among the paths, and each run of single files."""
-    for whole, run in itertools.groupby(paths, is_source):
+    for whole, group in itertools.groupby(paths, is_source):
+        run = list(group)
         yield from (list_source(path, selection) for path in run) if whole else [list_files(run)]
 
 

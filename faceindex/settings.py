@@ -122,7 +122,7 @@ class Framing:
     )
     detect: bool = _flag("find the main face in each photo")
     # Not a setting: the index's faces came with boxes or eyes, so a whole photo cannot stand for one.
-    located: bool = False
+    located: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)

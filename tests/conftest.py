@@ -51,3 +51,18 @@ def s3(s3_server):
     bucket = uuid.uuid4().hex
     s3fs.S3FileSystem().mkdir(bucket)
     return f"s3://{bucket}/prefix"
+
+
+@pytest.fixture(scope="session")
+def client():
+    """One in-process cluster for the tests that are not about starting one."""
+    from faceindex.pipeline import cluster
+
+    with cluster.start({}, 0, ()) as runner:
+        yield runner.client
+
+
+@pytest.fixture(params=["disk", "s3"])
+def place(request, tmp_path):
+    """Where an index can go, on each kind of storage."""
+    return str(tmp_path / "in [1] dex*") if request.param == "disk" else request.getfixturevalue("s3")

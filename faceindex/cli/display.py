@@ -18,7 +18,7 @@ _CHANGES = {
     "removed": "erased",
     "missing": "no longer in the source, and kept (--prune deletes them)",
     "kept_out": "erased earlier, and kept out (`add` lets them in again)",
-    "skipped": "other files skipped",
+    "skipped": "skipped as no image",
 }
 
 
@@ -171,14 +171,14 @@ def _evaluate(result: Result) -> Iterable[str]:
         )
     yield from _table(rows, "<<")
     if by := result["by"]:
-        yield f"By {_plain(by['column'])}, at the threshold for an FPIR of {100 * by['fpir_target']:g}% over all:"
+        yield f"By {_plain(by['column'])}, at one threshold, set for FPIR {100 * by['fpir_target']:g}%:"
         groups = [
             (g["value"], f"{g['probes']:,}", _rate(g), _percent(g["fpir"]), _percent(g["fnir"]))
             for g in by["groups"]
         ]
         yield from _table([("", "probes", "rank 1", "FPIR", "FNIR"), *groups], "<><>>")
     if result["pairs"]["sampled"]:
-        yield f"EER and FNMR use every genuine pair, and a sample of {result['pairs']['impostor']:,} impostor pairs."
+        yield f"EER and FNMR use all genuine and {result['pairs']['impostor']:,} sampled impostor pairs."
     if result["rejected_probes"]:
         yield f"{result['rejected_probes']:,} probes could not be read."
     yield from _notes(result)
@@ -202,7 +202,7 @@ def _compare(result: Result) -> Iterable[str]:
     )
     yield from (f"Skipped {name}: {reason}" for name, reason in result["skipped"].items())
     if result["dropped_subjects"] or result["rejected"]:
-        yield f"Left out: {result['dropped_subjects']:,} subjects with no probe, {result['rejected']:,} unreadable images."
+        yield f"Dropped {result['dropped_subjects']:,} probeless subjects, {result['rejected']:,} rejects."
     yield from _notes(result)
 
 

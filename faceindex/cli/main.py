@@ -1,5 +1,6 @@
 """The `faceindex` command."""
 
+import gc
 import io
 import json
 import logging
@@ -12,6 +13,14 @@ import faceindex
 from faceindex.cli.parser import GRAMMAR, make_parser
 
 _INTERRUPTED = 130
+
+
+def console() -> int:
+    """`main` in a process of its own, which is tuned to start and end quickly."""
+    gc.set_threshold(200_000, 20, 20)  # Imports make many objects and no garbage.
+    status = main()
+    gc.freeze()  # Spares the last collection, of everything.
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

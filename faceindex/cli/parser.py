@@ -64,11 +64,12 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"faceindex {faceindex.__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
     for name, command in GRAMMAR.items():
+        operands = [o + "..." * (_OPERANDS[o].get("nargs") == "+") for o in command.operands]
         sub = commands.add_parser(
             name,
             help=command.summary,
             description=f"{command.summary[0].upper()}{command.summary[1:]}.",
-            usage=f"%(prog)s {' '.join(o + '...' * (_OPERANDS[o].get('nargs') == '+') for o in command.operands)} [options]",
+            usage=f"%(prog)s {' '.join(operands)} [options]",
             prog=f"faceindex {name}",
             epilog=f"Example: faceindex {name} {command.example}",
             allow_abbrev=False,

@@ -14,13 +14,16 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
+_intrinsic: Any = intrinsic  # Callers leave out the first argument, which type checkers cannot know.
+
 ROWS, COLUMNS, LANES = 8, 32, 16
 SHIFT = 128
 
 _WORD = ir.IntType(32)
 _VECTOR = ir.VectorType(_WORD, LANES)
 _HALVES = range(COLUMNS // LANES)
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_FORCED = vars(config)["CPU_FEATURES"]  # By NUMBA_CPU_NAME or NUMBA_CPU_FEATURES.
+_FEATURES = get_host_cpu_features() if _FORCED is None else _FORCED
 
 
 def has_tile() -> bool:
@@ -101,7 +104,7 @@ class _Emitter:
         return [[build.load(total) for total in pair] for pair in sums]
 
 
-@intrinsic
+@_intrinsic
 def accumulate(_: Any, words: Any, row: Any, panels: Any, panel: Any, offsets: Any, out: Any) -> Any:
     """Add the tile's products, and each row's offset, to its place in `out`."""
 
@@ -119,7 +122,7 @@ def accumulate(_: Any, words: Any, row: Any, panels: Any, panel: Any, offsets: A
     return types.void(words, types.intp, panels, types.intp, offsets, out), generate
 
 
-@intrinsic
+@_intrinsic
 def screen(_: Any, words: Any, row: Any, panels: Any, panel: Any, bias: Any, floors: Any, out: Any) -> Any:
     """Whether any margin, product + column's bias − row's floor, is 0 or more.
 
@@ -150,7 +153,7 @@ def screen(_: Any, words: Any, row: Any, panels: Any, panel: Any, bias: Any, flo
     return types.boolean(words, types.intp, panels, types.intp, bias, floors, out), generate
 
 
-@intrinsic
+@_intrinsic
 def lowest_bit(_: Any, mask: Any) -> Any:
     """The position of the lowest set bit."""
 

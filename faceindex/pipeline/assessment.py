@@ -17,7 +17,7 @@ from faceindex.pipeline.loading import Held, hold, landmarks
 from faceindex.report import basis, exports
 from faceindex.report.shown import Miss, Shown
 from faceindex.retrieval import summary
-from faceindex.settings import Cluster, Framing, Protocol, Scoring, Selection, pick
+from faceindex.settings import Framing, Protocol, Scoring, Selection, pick
 from faceindex.sources import list_source
 from faceindex.storage.facts import check_kind, facts, searchable
 from faceindex.storage.manifest import Manifest, manifest_name
@@ -48,8 +48,8 @@ def evaluate(store: Store, manifest: Manifest, options: Mapping[str, Any]) -> di
     )
 
     reach = [store.locate(manifest_name(manifest.generation)), *(landmarks(listing) if listing else ())]
-    with cluster.start(pick(Cluster, options), options.get("client"), reach) as runner:
-        held = listing and hold(runner, listing, pick(Framing, options, manifest.framing))
+    with cluster.start(options, manifest.images, reach) as runner:
+        held = hold(runner, listing, pick(Framing, options, manifest.framing)) if listing else None
         evaluation = Evaluation(runner, store, manifest, model, catalog, held)
         results = evaluation.run(match, protocol.max_rank, protocol.as_indexed)
         report = facts(store, manifest) | _summary(evaluation, results, manifest, protocol, match)
@@ -73,8 +73,8 @@ def _check_request(protocol: Protocol, probes: pa.Table, subjects: int) -> None:
         raise InputError(f"--by {protocol.by}: the probes have no such column, only {', '.join(columns)}")
     if protocol.scores and len(probes) * subjects > exports.MAX_SCORES:
         raise InputError(
-            f"--scores would write {len(probes) * subjects:,} rows, over the limit of {exports.MAX_SCORES:,}: "
-            "use --output, or fewer --probes"
+            f"--scores would write {len(probes) * subjects:,} rows, over the limit of "
+            f"{exports.MAX_SCORES:,}: use --output, or fewer --probes"
         )
 
 
@@ -186,12 +186,10 @@ def _page(
         shown(outcome.impostors[worst], outcome.impostor_distances),
         shown(outcome.mates[worst], outcome.mate_distances),
     )
+    pictures = None
+    pictures = None
     if evaluation.model.descriptor == "pixels":
         pictures = basis.model_basis(evaluation.model.projection, manifest.framing.size)
-    else:
-        pictures = (
-            basis.sample_basis(read_faces(store, segments, sample_rows(segments, basis.SAMPLE)))
-            if images
-            else None
-        )
+    elif images:
+        pictures = basis.sample_basis(read_faces(store, segments, sample_rows(segments, basis.SAMPLE)))
     return evaluation_page(report, pictures, list(map(Miss, *columns)))

@@ -19,7 +19,7 @@ from faceindex.report import basis
 from faceindex.retrieval.curves import first_rank_hits
 from faceindex.retrieval.metrics import interval
 from faceindex.retrieval.splits import Split, fixed_split, random_splits
-from faceindex.settings import METHODS, Cluster, Framing, Recipe, Scoring, Selection, Splitting, pick
+from faceindex.settings import METHODS, Framing, Recipe, Scoring, Selection, Splitting, pick
 from faceindex.sources import list_source
 from faceindex.subspace.design import FISHER_METHODS, Design, Support, plan, settle
 from faceindex.subspace.projection import Projection
@@ -60,11 +60,11 @@ def compare(url: str, options: Mapping[str, Any]) -> dict[str, Any]:
         ({"accurate": Recipe(solver=paper.solver)}, scoring.match or "nearest"),
     ]
 
-    with cluster.start(pick(Cluster, options), options.get("client"), landmarks(listing)) as runner:
+    with cluster.start(options, len(listing.entries), landmarks(listing)) as runner:
         held = hold(runner, listing, framing)
         people = People.of(held.catalog)
         splits, duplicates = _splits(held, people, splitting)
-        rounds, skipped, methods = [], {}, {}
+        rounds, skipped, methods = list[_Round](), dict[str, str](), dict[str, Any]()
         for recipes, match in families:
             descriptor = descriptor_of(next(iter(recipes.values())), listing.vector_length)
             rows = held.features(
@@ -134,14 +134,9 @@ def _unsupported(recipes: dict[str, Recipe], support: Support) -> dict[str, str]
 
 def _longest(recipe: Recipe, design: Design, support: Support) -> Design:
     """The design at the far end of the method's curve."""
-    fixed = (
-        {"pca_dims": design.pca_dims, "whiten_dims": design.whiten_dims}
-        if design.method in FISHER_METHODS
-        else {}
-    )
-    return plan(
-        replace(recipe, code_length=max(design.code_length, _LENGTHS[-1]), **fixed), support, strict=False
-    )
+    if design.method in FISHER_METHODS:
+        recipe = replace(recipe, pca_dims=design.pca_dims, whiten_dims=design.whiten_dims)
+    return plan(replace(recipe, code_length=max(design.code_length, _LENGTHS[-1])), support, strict=False)
 
 
 @dataclass(frozen=True)

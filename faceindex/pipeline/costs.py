@@ -24,12 +24,12 @@ def peak_bytes(solver: str, rows: int, width: int, count: int) -> float:
 
 
 def _seconds(solver: str, rows: int, width: int, count: int) -> float:
-    """Rough core-seconds, good enough to rank the solvers."""
+    """Rough seconds, good enough to rank the solvers. The eigenproblems do not run in parallel."""
     side, block = min(rows, width), block_width(count)
     if solver == "subspace":
-        return 5 * (rows * width * (2e-11 * block + 3e-10) + 1e-9 * width * block**2)
-    eigen = 5e-10 * count * side**2 if uses_lanczos(side, count) else 1.5e-10 * side**3
-    return 1.2e-12 * rows * width * side + eigen
+        return 3 * (rows * width * (7e-12 * block + 5e-10) + 1e-9 * width * block**2)
+    eigen = 6e-10 * count * side**2 if uses_lanczos(side, count) else 1e-10 * side**3
+    return rows * width * (7e-13 * side + 5e-10) + eigen
 
 
 def choose_solver(solver: str, rows: int, width: int, count: int, memory: float) -> str:
@@ -37,14 +37,15 @@ def choose_solver(solver: str, rows: int, width: int, count: int, memory: float)
     so that the same input gives the same index anywhere."""
     if solver == "auto":
         exact, streaming = (_seconds(name, rows, width, count) for name in ("covariance", "subspace"))
-        affordable = min(rows, width) <= _EXACT_SIDE and exact < max(10, 3 * streaming)
+        affordable = min(rows, width) <= _EXACT_SIDE and exact < max(2, 1.5 * streaming)
         solver = "covariance" if affordable else "subspace"
     if (need := peak_bytes(solver, rows, width, count)) > _USABLE * memory:
         fits = peak_bytes("subspace", rows, width, count) <= _USABLE * memory
         raise InputError(
             f"--solver {solver} on {rows:,} rows of {width:,} values needs workers of "
             f"{format_bytes(int(need / _USABLE))}, over their limit of {format_bytes(int(memory))}: "
-            f"use {'--solver subspace' if fits else 'fewer --pca-dims'}, a smaller --size or a higher --memory-limit"
+            f"use {'--solver subspace' if fits else 'fewer --pca-dims'}, "
+            "a smaller --size or a higher --memory-limit"
         )
     return solver
 

@@ -55,7 +55,7 @@ class Draft:
         receipts = {i: receipt_name(self.stage, label, segments[i], key) for i in work}
         done = {name: Segment(**result) for name, result in self.redeem(list(receipts.values())).items()}
         todo = {
-            name: task(_remake, self.stage, name, make, segments[i], *work[i])
+            name: task(_remake, self.stage, name, make, segments[i], *work[i], named=make)
             for i, name in receipts.items()
             if name not in done
         }

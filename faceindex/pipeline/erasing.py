@@ -26,7 +26,10 @@ def erase(draft: Draft, erasing: Erasing) -> None:
     }
     roster = manifest.fit and read_table(store, manifest.fit.roster)
     for column, names in vars(erasing).items():
-        known = [manifest.erased, *(fingerprints(table, column) for table in (catalog, *rejects.values()))]
+        known = [
+            np.array(manifest.erased, np.int64),
+            *(fingerprints(table, column) for table in (catalog, *rejects.values())),
+        ]
         known += [roster[column].to_numpy()] if roster else []
         if not (found := np.isin(marks[column], np.concatenate(known))).all():
             raise InputError(f"the index has no {column} {names[found.argmin()]!r}")
@@ -39,5 +42,8 @@ def erase(draft: Draft, erasing: Erasing) -> None:
     draft.drop(rows)
     for url, table in rejects.items():
         draft.set_rejects(url, table.filter(~doomed(table)))
+    # A source's address can name the person too.
+    live = {segment.source for segment in draft.manifest.segments}
+    draft.change(sources={url: s for url, s in draft.manifest.sources.items() if url in live or s.rejects})
     draft.change(erased=tuple(sorted({*manifest.erased, *np.concatenate(list(marks.values())).tolist()})))
     draft.changes |= {"removed": int(rows.sum()), "trained_on": bool(trained)}

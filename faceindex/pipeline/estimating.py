@@ -5,9 +5,9 @@ from functools import partial
 import dask.array as da
 import numpy as np
 from distributed.system import MEMORY_LIMIT
-from threadpoolctl import ThreadpoolController
 
 from faceindex.errors import InputError
+from faceindex.pipeline.blas import one_blas_thread
 from faceindex.pipeline.fitting import Fitter, Training
 from faceindex.pipeline.rows import Rows, block_rows
 from faceindex.pipeline.runner import Runner, task
@@ -17,7 +17,6 @@ from faceindex.subspace.eigen import Pca
 from faceindex.subspace.linear import CentredProduct
 
 Matrix = np.ndarray | da.Array
-_LIBRARIES = ThreadpoolController()  # Finding them takes longer than a small fit.
 
 
 def _finite(block: np.ndarray) -> np.ndarray:
@@ -42,8 +41,10 @@ def _chunked(matrix: Matrix) -> Rows:
 def fit_matrix(matrix: Matrix, labels: np.ndarray, recipe: Recipe) -> tuple[Design, Pca, np.ndarray]:
     """The dimensions, the PCA, and the whole projection (d, code length)."""
     training = Training(_chunked(matrix), labels, precision=np.float64)
-    with _LIBRARIES.limit(limits=1):
-        fitter = Fitter(Runner(memory=MEMORY_LIMIT), training, recipe)
+    # An array that is here already is not worth sending to a cluster.
+    runner = Runner(memory=MEMORY_LIMIT, scheduler=None if isinstance(matrix, da.Array) else "threads")
+    with one_blas_thread():
+        fitter = Fitter(runner, training, recipe)
         design, after_pca = fitter.solve()
         return design, fitter.space().pca, fitter.space().with_pca(after_pca).matrix
 
@@ -56,7 +57,5 @@ def transform_matrix(matrix: Matrix, mean: np.ndarray, axes: np.ndarray) -> Matr
     product = CentredProduct(mean, axes)
     if not isinstance(matrix, da.Array):
         return product(matrix)
-    matrix = matrix.rechunk({1: -1})
-    return matrix.map_blocks(
-        _transform, product, chunks=(matrix.chunks[0], axes.shape[1]), meta=np.empty((0, 0))
-    )
+    rows = matrix.rechunk({1: -1})
+    return rows.map_blocks(_transform, product, chunks=(rows.chunks[0], axes.shape[1]), meta=np.empty((0, 0)))

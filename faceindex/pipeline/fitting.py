@@ -77,7 +77,7 @@ class Space:
         return self.runner.result(task(Scatter.of, factor, fold(merge_sums, [part[1] for part in parts])))
 
     def after_pca(self, design: Design, scatter: Scatter) -> Projection:
-        """The method's projection of the scores. Directions are best taken from the middle of the subjects."""
+        """The method's projection of the scores. Directions are taken from the middle of the subjects."""
         centre = scatter.centre[: design.pca_dims] * design.unit_length * (1 - design.unlabelled)
         return Projection(
             centre, transformation(design, scatter, self.pca.variances), design.unit_length, 1.0

@@ -1,5 +1,6 @@
 """Bring an index's rows into line with a source."""
 
+import logging
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -52,10 +53,7 @@ def ingest(
     pruned = own & ~listed if prune else np.zeros(len(held), bool)
 
     former = draft.manifest.sources.get(url, source)
-    reframed = (
-        replace(framing, located=False) != replace(draft.manifest.framing, located=False)
-        and not listing.vector_length
-    )
+    reframed = framing != draft.manifest.framing and not listing.vector_length
     fresh = (
         entries if reframed or former.detect != source.detect else entries.filter(~_unchanged(entries, held))
     )
@@ -88,7 +86,8 @@ def _admitted(draft: Draft, entries: pa.Table, revive: bool) -> pa.Table:
     if not draft.manifest.erased:
         return entries
     marks = np.stack([fingerprints(entries, "subject"), fingerprints(entries, "id")])
-    if revive:
+    if revive and (count := np.isin(marks, draft.manifest.erased).any(axis=0).sum()):
+        logging.getLogger("faceindex").warning(f"enrolling {count:,} images that `remove` had erased")
         draft.change(erased=tuple(np.setdiff1d(draft.manifest.erased, marks).tolist()))
     return entries.filter(~np.isin(marks, draft.manifest.erased).any(axis=0))
 
@@ -120,7 +119,7 @@ def _unchanged(entries: pa.Table, held: pa.Table) -> np.ndarray:
 
 def _store(stage: Stage, receipt: str, url: str, framing: Framing, batches: list[Loaded]) -> dict[str, Any]:
     catalog = pa.concat_tables([batch.entries for batch in batches]).combine_chunks()
-    result = {
+    result: dict[str, Any] = {
         "segment": None,
         "rejects": [reject for batch in batches for reject in batch.rejects.to_pylist()],
         "skipped": sum(batch.skipped for batch in batches),
@@ -171,7 +170,7 @@ def _read_again(
         lost += entries["id"].filter(~_among(entries["id"], read.ids)).to_pylist()
     if lost:
         raise InputError(
-            f"the new framing would lose {len(lost):,} images that cannot be read with it, such as {lost[0]!r}: "
-            "restore them, remove them, or build a new index"
+            f"the new framing would lose {len(lost):,} images that cannot be read with it, "
+            f"such as {lost[0]!r}: restore them, remove them, or build a new index"
         )
     return segments

@@ -25,6 +25,7 @@ from faceindex.storage.roster import make_roster
 from faceindex.storage.segments import read_faces, read_features, sample_rows
 from faceindex.storage.tables import carried_schema, read_table, to_parquet, write_codes
 from faceindex.storage.transaction import receipt_name, write_receipt
+from faceindex.storage.verify import damage
 from faceindex.subspace.design import PRESETS
 from faceindex.subspace.projection import Projection
 
@@ -64,7 +65,10 @@ def describe(draft: Draft, descriptor: str | None) -> None:
 def fit(draft: Draft, recipe: Recipe, force: bool = False) -> None:
     """Fit a model on every row, unless the present one is of these very rows and this recipe."""
     former, descriptor = draft.manifest.fit, descriptor_of(recipe, draft.manifest.vector_length)
-    roster = to_parquet(make_roster(draft.catalog))
+    catalog = draft.catalog
+    placed = 2 * len(catalog) - catalog["_box"].null_count - catalog["_eyes"].null_count
+    draft.change(framing=replace(draft.manifest.framing, located=2 * placed > len(catalog)))
+    roster = to_parquet(make_roster(catalog))
     if former and former.recipe == recipe and has_content(former.roster, roster) and not force:
         return
     same = former is not None and former.descriptor == descriptor
@@ -82,9 +86,7 @@ def fit(draft: Draft, recipe: Recipe, force: bool = False) -> None:
         names = write_model(draft.stage, model), draft.stage.write(MODELS, "parquet", roster)
         record = Fit(recipe, descriptor, design, draft.manifest.images, *names)
         write_receipt(draft.stage, receipt, asdict(record), list(names))
-    catalog = draft.catalog
-    placed = 2 * len(catalog) - catalog["_box"].null_count - catalog["_eyes"].null_count
-    draft.change(fit=record, framing=replace(draft.manifest.framing, located=2 * placed > len(catalog)))
+    draft.change(fit=record)
     draft.changes["fitted"] = True
 
 
@@ -110,6 +112,21 @@ def _encode(stage: Stage, segment: Segment, projection: Projection, carried: pa.
     codes = projection.encode(read_features(stage.store, segment))
     return replace(
         segment, codes=write_codes(stage, read_table(stage.store, segment.catalog), codes, carried)
+    )
+
+
+def forget_damaged(draft: Draft) -> None:
+    """Let go of descriptors and codes that are not whole, so that `encode` makes them again."""
+    segments = draft.manifest.segments
+    tasks = [
+        task(damage, draft.stage.store, [name for name in (s.descriptors, s.codes) if name]) for s in segments
+    ]
+    faults = draft.runner.compute(tasks, "Checking")
+    draft.change(
+        segments=tuple(
+            replace(s, descriptors=None, codes=None) if fault else s
+            for s, fault in zip(segments, faults, strict=True)
+        )
     )
 
 

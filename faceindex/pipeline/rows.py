@@ -31,7 +31,7 @@ def _call(function: Callable[..., Any], block: Block, *arguments: Any) -> Any:
 
 def on_block(function: Callable[..., Any], block: Block, *arguments: Any) -> Delayed:
     """The task `function(rows, *arguments)`."""
-    return task(_call, function, block, *arguments)
+    return task(_call, function, block, *arguments, named=function)
 
 
 def _lazily(function: Callable[..., np.ndarray], blocks: list[Block], *arguments: Any) -> Block:

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import dask
 from dask.delayed import Delayed
+from dask.utils import funcname
 
 from faceindex.retrieval.gallery import usable_cores
 
@@ -17,13 +19,17 @@ if TYPE_CHECKING:
     from distributed import Client
     from rich.progress import Progress
 
+_DEFAULT_LOCK = threading.Lock()
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
-    """A call with a key of its own. Keys hashed from the arguments would outlive a changed file."""
-    return dask.delayed(function, pure=False)(*arguments)
+def task(function: Callable[..., Any], *arguments: Any, named: Callable[..., Any] | None = None) -> Any:
+    """A call with a key of its own. Keys hashed from the arguments would outlive a changed file.
+
+    Dashboards and errors show the name of the function, or of the one `named` that it only wraps.
+    """
+    return dask.delayed(function)(*arguments, dask_key_name=f"{funcname(named or function)}-{uuid.uuid4()}")
 
 
 def shared(value: Any) -> Delayed:
@@ -40,17 +46,18 @@ def fold(merge: Callable[[list[Any]], Any], parts: Sequence[Delayed], fan_in: in
 
 @dataclass(frozen=True)
 class Runner:
-    """Runs graphs on a cluster or, with no client, on Dask's default scheduler."""
+    """Runs graphs on a cluster or, with no client, on the Dask scheduler named, or the current one."""
 
     client: "Client | None" = None
     workers: int = 1
     threads: int = field(default_factory=usable_cores)  # Of each worker.
     memory: float = float("inf")  # Bytes, of the smallest worker.
     bars: "Progress | None" = None
+    scheduler: str | None = None
 
     def compute(self, tasks: Sequence[Any], label: str | None = None) -> list[Any]:
         if self.client is None:
-            return list(dask.compute(*tasks))
+            return list(dask.compute(*tasks, scheduler=self.scheduler))
         from distributed import as_completed
 
         futures = self.client.compute(list(tasks))
@@ -66,11 +73,18 @@ class Runner:
 
     def persist(self, tasks: Sequence[Delayed]) -> list[Delayed]:
         """Start the tasks and keep their results on the workers. Dask redoes any that a worker loses."""
-        return list(dask.persist(*tasks)) if self.client is None else self.client.persist(list(tasks))
+        if self.client and tasks:
+            return self.client.persist(list(tasks))
+        return list(dask.persist(*tasks, scheduler=self.scheduler))
 
-    def as_default(self) -> contextlib.AbstractContextManager[Any]:
-        """Make this where libraries compute, in this thread."""
-        return self.client.as_current() if self.client else contextlib.nullcontext()
+    @contextlib.contextmanager
+    def as_default(self) -> Iterator[None]:
+        """Make this where libraries compute. The setting is process-wide, so callers take turns."""
+        with contextlib.ExitStack() as stack:
+            if self.client:
+                stack.enter_context(_DEFAULT_LOCK)
+                stack.enter_context(dask.config.set(scheduler=self.client))
+            yield
 
     def side_by_side(
         self, job: Callable[[Item], Result], items: Iterable[Item], label: str | None = None

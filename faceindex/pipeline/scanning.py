@@ -6,7 +6,6 @@ from typing import Any
 from faceindex.pipeline import cluster
 from faceindex.pipeline.runner import shared, task
 from faceindex.scanner import Scanner, Sighting
-from faceindex.settings import Cluster, pick
 
 _SCENES_A_TASK = 8
 
@@ -18,7 +17,7 @@ def _look(scanner: Scanner, locations: list[str]) -> list[Sighting | str]:
 def look_at_files(
     scanner: Scanner, locations: list[str], reach: list[str], options: Mapping[str, Any]
 ) -> list[Sighting | str]:
-    with cluster.start(pick(Cluster, options), options.get("client"), reach) as runner:
+    with cluster.start(options, len(locations), reach) as runner:
         step, held = (
             min(_SCENES_A_TASK, 1 + len(locations) // (4 * runner.workers * runner.threads)),
             shared(scanner),

@@ -93,10 +93,10 @@ class Outcome(NamedTuple):
 
 
 def encoded(rows: Rows, projection: Projection) -> Rows:
-    return rows.map(_encode, projection.matrix.shape[1], shared(projection))
+    return rows.map(_codes, projection.matrix.shape[1], shared(projection))
 
 
-def _encode(block: np.ndarray, projection: Projection) -> np.ndarray:
+def _codes(block: np.ndarray, projection: Projection) -> np.ndarray:
     return projection.encode(block)
 
 

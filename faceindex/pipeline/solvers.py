@@ -17,7 +17,7 @@ from faceindex.subspace.linear import CentredProduct, weighted_sums
 
 _FLOAT_GROUP = 32_768  # Rows a task. Fixed, since the grouping of float sums shows in their last bits.
 _SMALL = 10**7  # Values in a matrix over which passes cost next to nothing.
-_ANGLE = np.radians(0.5)
+_ANGLE = np.radians(1)  # Before the last half pass, which cuts it to under a third.
 
 
 def principal_components(runner: Runner, rows: Rows, count: int, solver: str) -> Pca:

@@ -11,7 +11,7 @@ from faceindex.pipeline.draft import Draft
 from faceindex.pipeline.ingest import ingest as ingest_source
 from faceindex.pipeline.loading import landmarks
 from faceindex.pipeline.searching import subject_labels
-from faceindex.settings import Cluster, Decision, Erasing, Framing, Pruning, Recipe, Selection, pick
+from faceindex.settings import Decision, Erasing, Framing, Pruning, Recipe, Selection, pick
 from faceindex.sources import Listing, list_source
 from faceindex.storage.manifest import Manifest, Source
 from faceindex.storage.objects import Store
@@ -24,9 +24,10 @@ Changes = dict[str, Any]
 
 @contextlib.contextmanager
 def _drafting(transaction: Transaction, options: Options, listing: Listing | None = None) -> Iterator[Draft]:
-    store, settings = transaction.store, pick(Cluster, options)
+    store = transaction.store
     reach = [store.locate(transaction.marker), *(landmarks(listing) if listing else ())]
-    with transaction, cluster.start(settings, options.get("client"), reach) as runner:
+    rows = transaction.base.images + (len(listing.entries) if listing else 0)
+    with transaction, cluster.start(options, rows, reach) as runner:
         draft = Draft(runner, transaction.stage, transaction.base)
         yield draft
         draft.count_subjects()
@@ -75,13 +76,14 @@ def build(url: str, store: Store, options: Options, fit: bool = True) -> Changes
         _recipe(base, options),
         pick(Decision, options, base.decision),
     )
+    framing = replace(framing, located=framing.located and not fit)  # A fit works that out afresh.
     listing, source = _list(base, url, options)
     with _drafting(transaction, options, listing) as draft:
         if fit and not base.segments:
             _check_first_fit(draft, listing, framing, recipe)
         ingest_source(draft, listing, source, framing, pick(Pruning, options).prune, revive=False)
         draft.change(decision=decision)
-        reframed = framing != base.framing
+        reframed = framing != base.framing and not listing.vector_length
         if fit or (base.fit and reframed):
             modelling.fit(draft, recipe, force=reframed)
         if fit or base.encoded:
@@ -115,6 +117,7 @@ def fit(store: Store, options: Options) -> Changes:
 
 def encode(store: Store, options: Options) -> Changes:
     with _drafting(Transaction(store), options) as draft:
+        modelling.forget_damaged(draft)
         modelling.encode(draft)
     return draft.changes
 

@@ -16,7 +16,7 @@ def first_rank_hits(
     split: Split,
     match: str,
 ) -> dict[int, np.ndarray]:
-    """For each code length, whether each probe's own subject comes first, on codes as an index stores them."""
+    """For each code length, whether each probe's own subject comes first, on int8 codes."""
     coordinates = np.concatenate(blocks)
     enrolled = np.flatnonzero(split.gallery)
     sides = enrolled[np.argsort(owners[enrolled], kind="stable")], np.flatnonzero(split.probes)

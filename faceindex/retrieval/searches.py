@@ -68,12 +68,14 @@ def pair_distances(probes: Coded, references: References, left: np.ndarray, righ
         for member in range(starts[reference], starts[reference + 1]):
             others -= twins[member] == probes.twins[probe]
         # A twin has the probe's own code, so it adds nothing to members × probe − sum.
-        total = 0
         if members == 1:
+            narrow = np.int32(0)  # Several times faster, where it cannot overflow.
             for place in range(codes.shape[1]):
                 gap = np.int16(codes[probe, place] - sums[reference, place])
-                total = np.int32(total + np.int32(gap) * np.int32(gap))
+                narrow = np.int32(narrow + np.int32(gap) * np.int32(gap))
+            total = int(narrow)
         else:
+            total = 0
             for place in range(codes.shape[1]):
                 total += (members * codes[probe, place] - sums[reference, place]) ** 2
         distances[pair] = total / others**2 if others else np.inf
@@ -81,7 +83,7 @@ def pair_distances(probes: Coded, references: References, left: np.ndarray, righ
 
 
 def _runs(starts: np.ndarray, counts: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Probes, references and places in the run, where each probe has a run of references; a chunk at a time."""
+    """Each probe with its run of references, a chunk at a time: probes, references, places in the run."""
     step = max(1, _PAIRS // max(counts.max(initial=0), 1))
     for first in range(0, len(counts), step):
         sizes = counts[first : first + step]

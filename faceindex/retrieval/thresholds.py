@@ -6,7 +6,7 @@ So the nearest searches are also fitted by the law of minima that are bounded at
     squared distance = anchor × hazard ** exponent,  where  hazard = −log(1 − FPIR)
 
 Hazards add up over a gallery's images, which carries the law to other sizes. It assumes no unit of
-distance. The threshold is the stricter of what the law says and what the searches showed.
+distance. The threshold is never looser than the searches showed, and with few of them, than the law says.
 """
 
 import math
@@ -61,7 +61,11 @@ class ImpostorTail:
         hazard = -math.log1p(-fpir) * trust**2 / self._exposure(gallery_size, trust)
         allowed = -math.expm1(-hazard) * self.searches
         refused = self.squared[bisect_right(self.ranks, allowed) - 1] * min(1, allowed) ** self.exponent
-        return min(self.anchor * hazard**self.exponent, math.nextafter(refused, 0))
+        observed = math.nextafter(refused, 0)
+        cautious = min(self.anchor * hazard**self.exponent, observed)
+        # Once several people's searches fall below it, what they showed needs no law.
+        evidence = min(max((hazard * self.subjects - 1) / 3, 0), 1)
+        return min(cautious + evidence * (observed - cautious), observed)
 
     def _exposure(self, gallery_size: int, trust: float) -> float:
         """A stranger's chances of a near match in a gallery of this size, over those that were measured."""

@@ -71,13 +71,13 @@ class Transaction:
 
     def commit(self, manifest: Manifest) -> Manifest:
         """Publish the manifest, unless it changes nothing."""
-        if manifest == self.base:
-            return manifest
-        manifest = replace(manifest, generation=self.stage.generation)
         present = _objects(self.store)
         for name in manifest.objects():
             if name not in present and staged(name) not in present:
                 self.store.read(name)  # Says what is missing.
+        if manifest == self.base:
+            return manifest
+        manifest = replace(manifest, generation=self.stage.generation)
         self.store.put(
             manifest_name(manifest.generation), manifest.to_bytes(), manifest.generation, replace=False
         )

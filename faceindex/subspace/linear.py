@@ -47,8 +47,9 @@ def weighted_sums(rows: np.ndarray, mean: np.ndarray, weights: np.ndarray, digit
     """(rows − mean).T @ weights, for weights (n, k)."""
     if rows.dtype != np.uint8:
         return (rows - mean).T @ weights
-    sums = CentredProduct(np.zeros(len(rows)), weights, digits)(transposed(rows))
-    return sums - np.outer(mean, weights.sum(axis=0))
+    weigh = CentredProduct(np.zeros(len(rows)), weights, digits)
+    # The mean must meet the weights as they were rounded, or it would not cancel.
+    return weigh(transposed(rows)) - np.outer(mean, weigh(np.ones((1, len(rows)), np.uint8)))
 
 
 def fix_signs(axes: np.ndarray) -> np.ndarray:

@@ -66,11 +66,11 @@ def scatter_block(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, C
 
 
 def merge_sums(parts: list[ClassSums]) -> ClassSums:
-    return ClassSums(*(sum(values) for values in zip(*parts, strict=True)))
+    return ClassSums._make(map(sum, zip(*parts, strict=True)))
 
 
 def extent(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    """The largest coordinate of any row, and the largest distance of a labelled one from its subject's mean."""
+    """The largest coordinate, and the largest distance of a labelled row from its subject's mean."""
     means, counts = class_means(scores[labels >= 0], labels[labels >= 0])
     distances = np.linalg.norm(scores[labels >= 0] - np.repeat(means, counts, axis=0), axis=1)
     return float(np.abs(scores).max()), float(distances.max(initial=0))

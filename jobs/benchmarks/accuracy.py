@@ -1,0 +1,66 @@
+"""Rank-1 % with 2 training images a subject, over 5 splits that `compare` and OpenCV share."""
+
+import cv2
+import numpy as np
+from sklearn.metrics.pairwise import additive_chi2_kernel
+
+import faceindex
+from faceindex.retrieval.splits import random_splits
+from jobs.benchmarks.datasets import SETS, read
+
+
+def tan_triggs(face):
+    """The lighting normalisation that is usually paired with LBP."""
+    image = (face / np.float32(255)) ** 0.2
+    image = cv2.GaussianBlur(image, (0, 0), 1) - cv2.GaussianBlur(image, (0, 0), 2)
+    image /= np.mean(np.abs(image) ** 0.1) ** 10 + 1e-9
+    image /= np.mean(np.minimum(np.abs(image), 10) ** 0.1) ** 10 + 1e-9
+    return cv2.normalize(np.tanh(image / 10), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+
+
+def subspace_rate(create, faces, labels, splits):
+    hits = []
+    for split in splits:
+        model = create()
+        model.train(list(faces[split.train]), labels[split.train].astype(np.int32))
+        codes = (faces.reshape(len(faces), -1) - model.getMean()) @ model.getEigenVectors()
+        gallery, probes = codes[split.train], codes[split.probes]
+        nearest = ((gallery**2).sum(axis=1) - 2 * probes @ gallery.T).argmin(axis=1)
+        hits += list(labels[split.train][nearest] == labels[split.probes])
+    return np.mean(hits)
+
+
+def lbph_rate(faces, labels, splits, radius, grid):
+    """OpenCV's histograms and its chi-square distance, measured once for all splits."""
+    model = cv2.face.LBPHFaceRecognizer_create(radius, 8, *grid)
+    model.train(list(faces), labels.astype(np.int32))
+    distances = -additive_chi2_kernel(np.vstack(model.getHistograms()))
+    nearest = [labels[s.train][distances[np.ix_(s.probes, s.train)].argmin(axis=1)] for s in splits]
+    return np.mean([named == labels[split.probes] for named, split in zip(nearest, splits, strict=True)])
+
+
+def run(data):
+    for name, options in SETS.items():
+        rates = {
+            method: result["rank1"]
+            for method, result in faceindex.compare(data / name, **options)["methods"].items()
+        }
+        faces, labels = read(data, name)
+        splits = random_splits(labels, 2, 5, seed=0)
+        used = np.any(splits[0], axis=0)
+        faces, labels, splits = (
+            faces[used],
+            labels[used],
+            [split._make(flags[used] for flags in split) for split in splits],
+        )
+        rates["OpenCV Eigen"] = subspace_rate(cv2.face.EigenFaceRecognizer_create, faces, labels, splits)
+        rates["OpenCV Fisher"] = subspace_rate(cv2.face.FisherFaceRecognizer_create, faces, labels, splits)
+        rates["OpenCV LBPH, the best of 6 settings"] = max(
+            lbph_rate(images, labels, splits, *setting)
+            for images in (faces, np.array([tan_triggs(face) for face in faces]))
+            for setting in ((2, (6, 8)), (3, (4, 6)), (1, (8, 8)))
+        )
+        print(
+            f"  {name}: " + "; ".join(f"{method} {100 * rate:.1f}" for method, rate in rates.items()),
+            flush=True,
+        )

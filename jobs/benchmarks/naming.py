@@ -1,0 +1,45 @@
+"""Naming in scenes: --detect on 4 scenes each of 8 people, then `scan` on all other scenes; 5 splits."""
+
+import csv
+import shutil
+
+import numpy as np
+
+import faceindex
+from jobs.benchmarks.common import scratch
+from jobs.benchmarks.datasets import one_cluster
+from jobs.benchmarks.scenes import hits
+
+
+def measure(data, folder, client, seed):
+    """For each other scene of the enrolled, whether its head gets the right name; for the rest, any name."""
+    with open(data / "scenes/heads.csv", newline="") as file:
+        rows = list(csv.DictReader(file))
+    random = np.random.default_rng(seed)
+    people, enrolled = random.choice(sorted({row["subject"] for row in rows}), 8, replace=False), set()
+    for person in people:
+        (folder / "photos" / person).mkdir(parents=True)
+        for path in random.choice(
+            [row["path"] for row in rows if row["subject"] == person], 4, replace=False
+        ):
+            enrolled.add(path)
+            shutil.copyfile(data / "scenes" / path, folder / "photos" / path)
+    index = faceindex.build(folder / "photos", folder / "index", detect=True, client=client)
+    rest = [row for row in rows if row["path"] not in enrolled]
+    answers = faceindex.scan(index, [data / "scenes" / row["path"] for row in rest], client=client)
+    right, wrong = [], []
+    for row, answer in zip(rest, answers, strict=True):
+        head = [float(row[key]) for key in ("x", "y", "width", "height")]
+        names = {face["subject"] for face in answer["faces"] if hits(face["box"], head)} - {None}
+        (right if row["subject"] in people else wrong).append(
+            names == {row["subject"]} if row["subject"] in people else bool(names)
+        )
+    return right, wrong
+
+
+def run(data):
+    with scratch() as folder, one_cluster() as runner:
+        splits = [measure(data, folder / str(seed), runner.client, seed) for seed in range(5)]
+    right, wrong = ([np.mean(split[side]) for split in splits] for side in (0, 1))
+    print(f"  right name {np.mean(right):.1%} (worst split {min(right):.1%})")
+    print(f"  other people named {np.mean(wrong):.1%} (worst split {max(wrong):.1%})")

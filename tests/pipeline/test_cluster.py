@@ -1,0 +1,134 @@
+"""Real processes: LocalClusters, and a scheduler and workers that were started separately."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+import faceindex
+from faceindex.pipeline import cluster
+from tests.support import QUICK, clusters, face, files, group, json_lines, photos, rows, shell
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize("kind", ["covariance", "subspace", "vectors"])
+def test_one_worker_and_two_write_identical_files(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr("faceindex.pipeline.rows._BLOCK_ROWS", 700)
+    labels = np.random.default_rng(0).integers(2000, size=9000)
+    if kind == "vectors":
+        monkeypatch.setattr("faceindex.pipeline.solvers._FLOAT_GROUP", 1400)
+        source, options = group(tmp_path / "source", labels, vectors=clusters(labels, 60)), {}
+    else:
+        images = faceindex.imaging.synthetic.draw_faces(labels, np.arange(9000), QUICK["size"])
+        source, options = group(tmp_path / "source", labels, images=images), {"solver": kind, **QUICK}
+    for workers in (1, 2):
+        faceindex.build(source, tmp_path / str(workers), workers=workers, **options)
+    assert files(tmp_path / "1") == files(tmp_path / "2")
+
+
+def test_a_plain_script_and_a_notebook_need_no_guard(tmp_path):
+    photos(tmp_path / "photos")
+    (tmp_path / "script.py").write_text(
+        "import asyncio, os, faceindex\n"
+        "before = os.environ.get('OMP_NUM_THREADS')\n"
+        "print(len(faceindex.build('photos', 'a', preset='paper', workers=1)))\n"
+        "async def cell(): print(len(faceindex.build('photos', 'b', preset='paper')))\n"
+        "asyncio.run(cell())\n"
+        "print(os.environ.get('OMP_NUM_THREADS') == before)\n"
+    )
+    done = subprocess.run(
+        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, timeout=120
+    )
+    assert (done.stdout, done.stderr) == ("32\n32\nTrue\n", "")
+
+
+@pytest.mark.parametrize("workers", [[], ["--workers", "2"]])
+def test_nothing_listens_beyond_loopback(tmp_path, workers):
+    command = [
+        sys.executable,
+        "-m",
+        "faceindex",
+        "build",
+        photos(tmp_path / "photos"),
+        tmp_path / "index",
+        *workers,
+    ]
+    process, hosts = psutil.Popen(command, stdout=subprocess.DEVNULL), set()
+    while process.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            for member in (process, *process.children(recursive=True)):
+                hosts |= {
+                    link.laddr.ip for link in member.net_connections() if link.status == psutil.CONN_LISTEN
+                }
+        time.sleep(0.02)
+    assert process.returncode == 0 and hosts == {"127.0.0.1"}
+
+
+@pytest.fixture
+def separate(s3, tmp_path):
+    """Runs a command against cluster/start-local.sh, which has TLS and working directories of its own."""
+    folder = tmp_path / "cluster"
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    script = ["bash", ROOT / "cluster" / "start-local.sh", folder, "2"]
+    with subprocess.Popen(script, stdout=subprocess.PIPE, env=environment) as process:
+        try:
+            assert b"--scheduler" in process.stdout.readline()
+            secure = environment | {"DASK_CONFIG": str(folder / "dask.yaml")}
+            yield lambda *arguments, env=secure: shell(
+                *arguments, "--scheduler", folder / "scheduler.json", "--json", env=env, cwd=tmp_path
+            )
+        finally:
+            process.terminate()
+
+
+def test_the_whole_job_on_a_separate_cluster_over_s3(separate, s3, tmp_path, client):
+    for place in (s3, tmp_path):
+        photos(f"{place}/photos")
+    photos(tmp_path / "more", [30])
+    local = tmp_path / "index"
+    faceindex.build(tmp_path / "photos", local, client=client)
+    faceindex.add(tmp_path / "more", local, client=client)
+    faceindex.remove(local, subject="p1", client=client)
+    expected = faceindex.evaluate(local, client=client)
+
+    url = f"{s3}/index"
+    for arguments in (
+        ["build", f"{s3}/photos", url],
+        ["add", "more", url],  # Relative to the client, not to the workers.
+        ["remove", url, "--subject", "p1"],
+        ["evaluate", url, "--report", f"{s3}/report.html"],
+    ):
+        done = separate(*arguments)
+        assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+    assert rows(url) == rows(local) and json_lines(done.stdout)[0]["cmc"] == expected["cmc"]
+    assert faceindex.Index.open(url).search(f"{s3}/photos/p2/0.png") == faceindex.Index.open(local).search(
+        face(2, 0)
+    )
+    assert faceindex.verify(url)["ok"] and "report.html" in files(s3)
+    assert not any(b"dummy-" in data for data in files(s3).values())  # The keys.
+
+    insecure = separate("evaluate", url, env=os.environ)
+    assert insecure.returncode == 1 and insecure.stderr.count("\n") == 1 and "needs TLS" in insecure.stderr
+
+
+def test_a_worker_that_cannot_do_the_job_is_named(tmp_path):
+    with cluster.start({"workers": 1}, 0, ()) as runner:
+        (address,), client = runner.client.nthreads(), runner.client
+        # This path is each process's own working directory, so the worker sees another folder there.
+        with (
+            contextlib.chdir(photos(tmp_path / "photos").parent),
+            pytest.raises(faceindex.ClusterError) as error,
+        ):
+            faceindex.build("/proc/self/cwd/photos", tmp_path / "index", client=client)
+        assert f"worker {address} cannot reach /proc/self/cwd/photos/" in str(error.value)
+        client.run(exec, "import faceindex; faceindex.__version__ = '0.0'")
+        with pytest.raises(faceindex.ClusterError, match=f"worker {address} has faceindex 0.0"):
+            faceindex.build(tmp_path / "photos", tmp_path / "index", client=client)
+    assert not (tmp_path / "index").exists()
