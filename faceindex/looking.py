@@ -121,17 +121,16 @@ def _answer(index: Index, name: str | int, sighting: Any, options: Mapping[str, 
     if isinstance(sighting, str):
         return {"scene": name, "error": sighting}
     verdicts = index.judge(sighting.codes, sighting.face_like, {**options, "k": 1})
-    faces = [
-        {
-            "box": [round(side) for side in found.box],
-            "score": float(found.score),
-            "decision": verdict["decision"],
-            "subject": verdict["subject"],
-            "distance": verdict["matches"][0]["distance"] if verdict["matches"] else None,
-        }
-        for found, verdict in zip(sighting.faces, verdicts, strict=True)
-    ]
+    crops, faces = len(verdicts) // max(len(sighting.faces), 1), []
+    for place, found in enumerate(sighting.faces):
+        best = min(verdicts[place * crops : (place + 1) * crops], key=lambda verdict: _nearest(verdict) or 0)
+        named = {"decision": best["decision"], "subject": best["subject"], "distance": _nearest(best)}
+        faces.append({"box": [round(side) for side in found.box], "score": float(found.score), **named})
     return {"scene": name, "faces": faces}
+
+
+def _nearest(verdict: Answer) -> float | None:
+    return verdict["matches"][0]["distance"] if verdict["matches"] else None
 
 
 def _draw_scenes(folder: str, answers: list[Answer], locations: list[str]) -> None:

@@ -128,7 +128,8 @@ def test_an_index_of_boxes_refuses_a_whole_photo(tmp_path, client):
         index.search(photo(2, 1), eyes=(18, 15, 11, 15))
 
 
-def test_scan_names_six_faces_and_writes_its_outputs(index, tmp_path, client):
+def test_scan_names_six_faces_and_writes_its_outputs(tmp_path, client):
+    index = faceindex.build(photos(tmp_path / "photos", range(30), size=FULL), tmp_path / "index", client=client)
     people = [2, 5, 11, 17, 23, 500]
     scene, boxes = draw_scene(people)
     save(tmp_path / "in" / "a" / "1.png", scene)
@@ -148,7 +149,6 @@ def test_scan_names_six_faces_and_writes_its_outputs(index, tmp_path, client):
         min(busy["faces"], key=lambda found: np.abs(np.subtract(found["box"], box)).sum())["subject"]
         for box in boxes
     ]
-    assert names[5] is None and all(name in (None, f"p{p}") for name, p in zip(names, people, strict=True))
-    assert names.count(None) <= 2
+    assert names == ["p2", "p5", "p11", "p17", "p23", None]
     assert pq.read_table(outputs["output"])["x"].to_pylist() == [found["box"][0] for found in busy["faces"]]
     assert cv2.imread(str(tmp_path / "drawn" / "a" / "1.png.faces.png")).shape == (*scene.shape, 3)

@@ -1,14 +1,19 @@
 """How near strangers come: held-out subjects are searched against a model that never saw them."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
+from dask.delayed import Delayed
 
 from faceindex.errors import InputError
 from faceindex.imaging.descriptors import likeness, likeness_floor
 from faceindex.pipeline.fitting import Fitter
 from faceindex.pipeline.searching import FOLDS, People, Searches, Side, encoded
-from faceindex.retrieval.thresholds import ImpostorTail
+from faceindex.retrieval.thresholds import FEW_SUBJECTS, ImpostorTail
 from faceindex.subspace.projection import Projection
 
+Measure = Callable[[Searches], Delayed]
 _SEARCHES = 4000  # Bounded, so that a build stays linear in the number of images.
 _ENOUGH_SUBJECTS = 1000
 
@@ -28,20 +33,29 @@ def calibrate(
         floor = likeness_floor(likenesses)
         sample = sample[likenesses >= floor]  # The others get no name in any case.
 
-    def search(fold: int) -> np.ndarray:
+    def search(folds: np.ndarray, measure: Measure, fold: int) -> np.ndarray:
         probes = sample[folds[sample] == fold]
         try:
             codes = encoded(rows, fitter.refit(folds != fold, projection.scale))
         except InputError:  # Too little is left to fit anything.
             return np.full(len(probes), np.inf)
-        gallery = Side(codes, people, np.flatnonzero(named))
-        return runner.result(Searches(gallery, Side(codes, people, probes), "nearest").nearest_impostors())
+        searches = Searches(
+            Side(codes, people, np.flatnonzero(named)), Side(codes, people, probes), "nearest"
+        )
+        return runner.result(measure(searches))
 
-    used = np.unique(folds[sample])
-    distances = np.empty(len(sample))
-    for fold, found in zip(used, runner.side_by_side(search, used, "Calibrating"), strict=True):
-        distances[folds[sample] == fold] = found
-    return ImpostorTail.fit(distances, people.owners[sample], len(rows)), floor
+    def cross_fitted(folds: np.ndarray, measure: Measure, label: str) -> np.ndarray:
+        used, distances = np.unique(folds[sample]), np.empty(len(sample))
+        for fold, found in zip(
+            used, runner.side_by_side(partial(search, folds, measure), used, label), strict=True
+        ):
+            distances[folds[sample] == fold] = found
+        return distances
+
+    strangers, mated = cross_fitted(folds, Searches.nearest_impostors, "Calibrating"), None
+    if len(np.unique(people.owners[sample])) < min(FEW_SUBJECTS, len(sample)):
+        mated = cross_fitted(people.image_folds(), Searches.nearest_mates, "Calibrating on mates")
+    return ImpostorTail.fit(strangers, people.owners[sample], len(rows), mated), floor
 
 
 def _likeness(block: np.ndarray, descriptor: str, mean: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ def choose_solver(solver: str, rows: int, width: int, count: int, memory: float)
     so that the same input gives the same index anywhere."""
     if solver == "auto":
         exact, streaming = (_seconds(name, rows, width, count) for name in ("covariance", "subspace"))
-        affordable = min(rows, width) <= _EXACT_SIDE and exact < max(2, 1.5 * streaming)
+        affordable = min(rows, width) <= _EXACT_SIDE and exact < max(2, streaming)
         solver = "covariance" if affordable else "subspace"
     if (need := peak_bytes(solver, rows, width, count)) > _USABLE * memory:
         fits = peak_bytes("subspace", rows, width, count) <= _USABLE * memory

@@ -144,6 +144,10 @@ class Searches:
         ]
         return task(_by_row, parts)
 
+    def nearest_mates(self) -> Delayed:
+        """The same for the probe's own subject."""
+        return self.outcome(1)[0].mate_distances
+
     def impostor_pairs(self, share: float) -> Delayed:
         parts = [
             task(searches.impostor_pairs, probes, block, share, [self._seed, i, j])

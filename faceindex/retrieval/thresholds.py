@@ -1,12 +1,12 @@
 """Known or unknown: the distance below which a stranger's search rarely ends.
 
-A rate of 1% rests on one or two searches of a small gallery, and on none once the gallery has grown.
-So the nearest searches are also fitted by the law of minima that are bounded at zero, Weibull's:
+Where there are enough searches, the threshold is read off them. But a rate of 1% rests on less than one
+search of a small gallery, and on none once a gallery has grown. Below the nearest search, the threshold
+therefore follows the law of minima that are bounded at zero, Weibull's:
 
-    squared distance = anchor × hazard ** exponent,  where  hazard = −log(1 − FPIR)
+    squared distance ∝ hazard ** exponent,  where  hazard = −log(1 − FPIR)
 
-Hazards add up over a gallery's images, which carries the law to other sizes. It assumes no unit of
-distance. The threshold is never looser than the searches showed, and with few of them, than the law says.
+Hazards add up over a gallery's images, which carries the law to other sizes. It assumes no unit of distance.
 """
 
 import math
@@ -18,9 +18,12 @@ import numpy as np
 from faceindex.errors import InputError
 
 MIN_SUBJECTS = 3  # With fewer, a fold's model has seen one person, and tells nothing about two.
-_TAIL_SHARE, _MIN_TAIL = 0.25, 10  # The searches, nearest first, that the law is fitted to.
+FEW_SUBJECTS = 30  # So few may by chance include no look-alikes, and then mated searches are needed too.
+_TAIL_SHARE, _MIN_TAIL = 0.25, 10  # The searches, nearest first, that the exponent is fitted to.
+_STEADY_EXPONENT = 0.1  # For the first tenfold step below the data, where a fitted one is mostly noise.
 _KEPT_RANKS = 200
 _ADDED_WEIGHT = 3  # A model spreads out its training subjects; later ones lie among the strangers.
+_USUAL_FPIR = 0.01
 
 
 @dataclass(frozen=True)
@@ -32,16 +35,18 @@ class ImpostorTail:
     gallery_size: int
     ranks: list[int]  # Places among the sorted searches, from 0: all the first ones, then ever fewer.
     squared: list[float]  # The distance at each of those places.
-    anchor: float
     exponent: float
+    ceiling: float | None  # Few enrolled faces need a threshold above this, so it would only admit strangers.
 
     @classmethod
-    def fit(cls, squared: np.ndarray, subjects: np.ndarray, gallery_size: int) -> "ImpostorTail | None":
+    def fit(
+        cls, squared: np.ndarray, subjects: np.ndarray, gallery_size: int, mated: np.ndarray | None = None
+    ) -> "ImpostorTail | None":
         """From each search's distance to its nearest impostor, and its subject. None: there is no basis.
 
         The searches are cross-fitted over subjects, and run against every image of every other subject,
         the fold's own included. One that ends at distance 0 found a copy filed under a second name,
-        not a stranger, and is left out.
+        not a stranger, and is left out. `mated` holds cross-fitted distances to the nearest mate.
         """
         usable = np.isfinite(squared) & (squared > 0)
         people = len(np.unique(subjects[usable]))
@@ -49,8 +54,13 @@ class ImpostorTail:
             return None
         ordered = np.sort(squared[usable]).astype(np.float64)
         ranks = np.unique(np.geomspace(1, len(ordered), _KEPT_RANKS).round().astype(int)) - 1
-        law = _fit_weibull(ordered)
-        return cls(len(ordered), people, int(gallery_size), ranks.tolist(), ordered[ranks].tolist(), *law)
+        ceiling = None
+        if mated is not None and np.isfinite(mated).any():
+            # The second term holds where a person's images are near copies, and so say little of new ones.
+            needed = (1.2 + people / 20) * np.quantile(mated[np.isfinite(mated)], 0.75)
+            ceiling = float(max(needed, np.median(ordered) / 4))
+        kept = ranks.tolist(), ordered[ranks].tolist()
+        return cls(len(ordered), people, int(gallery_size), *kept, _exponent(ordered), ceiling)
 
     def threshold(self, fpir: float, gallery_size: int) -> float:
         """A face is known if the squared distance to its nearest image is at most this. Never negative."""
@@ -60,12 +70,11 @@ class ImpostorTail:
         trust = 1 - (MIN_SUBJECTS - 1) / self.subjects
         hazard = -math.log1p(-fpir) * trust**2 / self._exposure(gallery_size, trust)
         allowed = -math.expm1(-hazard) * self.searches
-        refused = self.squared[bisect_right(self.ranks, allowed) - 1] * min(1, allowed) ** self.exponent
-        observed = math.nextafter(refused, 0)
-        cautious = min(self.anchor * hazard**self.exponent, observed)
-        # Once several people's searches fall below it, what they showed needs no law.
-        evidence = min(max((hazard * self.subjects - 1) / 3, 0), 1)
-        return min(cautious + evidence * (observed - cautious), observed)
+        refused = self.squared[max(0, bisect_right(self.ranks, allowed) - 1)]
+        refused *= min(max(allowed, 0.1), 1) ** min(self.exponent, _STEADY_EXPONENT)
+        refused *= min(10 * allowed, 1) ** self.exponent
+        ceiling = self.ceiling * (fpir / _USUAL_FPIR) ** self.exponent if self.ceiling else math.inf
+        return min(math.nextafter(refused, 0), ceiling)
 
     def _exposure(self, gallery_size: int, trust: float) -> float:
         """A stranger's chances of a near match in a gallery of this size, over those that were measured."""
@@ -75,9 +84,8 @@ class ImpostorTail:
         return (1 + _ADDED_WEIGHT * (growth - 1)) ** (1 / trust**2)
 
 
-def _fit_weibull(ordered: np.ndarray) -> tuple[float, float]:
-    """(anchor, exponent): a straight line through the nearest searches, on log scales."""
+def _exponent(ordered: np.ndarray) -> float:
+    """The slope of a straight line through the nearest searches, on log scales."""
     tail = ordered[: max(_MIN_TAIL, round(_TAIL_SHARE * len(ordered)))]
     hazards = -np.log1p(-(np.arange(len(tail)) + 0.5) / len(ordered))
-    exponent, intercept = np.polyfit(np.log(hazards), np.log(tail), 1)
-    return math.exp(intercept), max(0.0, float(exponent))
+    return max(0.0, float(np.polyfit(np.log(hazards), np.log(tail), 1)[0]))

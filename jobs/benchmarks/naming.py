@@ -1,4 +1,4 @@
-"""Naming in scenes: --detect on 4 scenes each of 8 people, then `scan` on all other scenes; 5 splits."""
+"""Naming in scenes: --detect on 4 scenes each of 8 people, then `scan` on all other scenes; 20 splits."""
 
 import csv
 import shutil
@@ -39,7 +39,9 @@ def measure(data, folder, client, seed):
 
 def run(data):
     with scratch() as folder, one_cluster() as runner:
-        splits = [measure(data, folder / str(seed), runner.client, seed) for seed in range(5)]
+        splits = [measure(data, folder / str(seed), runner.client, seed) for seed in range(20)]
     right, wrong = ([np.mean(split[side]) for split in splits] for side in (0, 1))
     print(f"  right name {np.mean(right):.1%} (worst split {min(right):.1%})")
     print(f"  other people named {np.mean(wrong):.1%} (worst split {max(wrong):.1%})")
+    both = sum(r >= 0.8 and w <= 0.05 for r, w in zip(right, wrong, strict=True))
+    print(f"  at least 80% and at most 5% in {both} of {len(splits)} splits")

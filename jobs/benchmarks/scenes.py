@@ -88,22 +88,22 @@ def _cascade(kind: str, step: float, min_face: int) -> Detector:
 
 def _sort_out(found: list[Detections], heads: list[list[float]]) -> tuple[np.ndarray, np.ndarray]:
     """The scores of the hits and of the false alarms. A second box on one head is a false alarm."""
-    hits, false_alarms = [], []
-    for detections, (left, top, width, height) in zip(found, heads, strict=True):
+    found_scores, false_alarms = [], []
+    for detections, head in zip(found, heads, strict=True):
         missing = True
-        for (x, y, w, h), score in detections:
-            across, down = x + w / 2 - left - width / 2, y + h / 2 - top - height / 2
-            if (
-                missing
-                and abs(across) <= 0.25 * width
-                and abs(down) <= 0.35 * width
-                and 0.3 <= w / width <= 1.3
-            ):
-                hits.append(score)
+        for box, score in detections:
+            if missing and hits(box, head):
+                found_scores.append(score)
                 missing = False
             else:
                 false_alarms.append(score)
-    return np.array(hits), np.array(false_alarms)
+    return np.array(found_scores), np.array(false_alarms)
+
+
+def hits(box: Sequence[float], head: Sequence[float]) -> bool:
+    (x, y, w, h), (left, top, width, height) = box, head
+    across, down = x + w / 2 - left - width / 2, y + h / 2 - top - height / 2
+    return abs(across) <= 0.25 * width and abs(down) <= 0.35 * width and 0.3 <= w / width <= 1.3
 
 
 def _large_photo(data: Path, space: FaceSpace) -> None:

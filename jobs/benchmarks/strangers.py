@@ -8,7 +8,7 @@ from jobs.benchmarks.datasets import Builder, one_cluster, places, read
 
 
 def measure(build, faces, labels, enrolled, splits):
-    """The shares of strangers' images, enrolled probes and non-faces that get a name, the probes the right one."""
+    """The shares of strangers named, of enrolled probes rightly named, and of non-faces named."""
     strangers, probes, others = [], [], []
     for seed in range(splits):
         random = np.random.default_rng(seed)
@@ -33,7 +33,7 @@ def run(data):
         for name, enrolled in (("orl", 25), ("yaleb", 12)):
             rates = measure(build, *read(data, name), enrolled, 20)
             print(
-                "  {}, {} enrolled: strangers named {:.1%}; right name {:.1%}; walls and noise named {:.1%}".format(
+                "  {}, {} enrolled: strangers named {:.1%}; right name {:.1%}; non-faces named {:.1%}".format(
                     name, enrolled, *rates
                 ),
                 flush=True,

@@ -1,0 +1,39 @@
+"""Synthetic faces by the million, four to a subject, on 2 workers limited to 3 GB each."""
+
+import shutil
+
+import cv2
+
+from jobs.benchmarks.common import command, face_group, faces, scratch
+
+CLUSTER = ("--workers", 2, "--memory-limit", "3GB", "--json")
+
+
+def measure(folder, count, preset):
+    source, index = face_group(folder / "faces", count), folder / "index"
+    cv2.imwrite(str(folder / "query.png"), faces([0])[0])
+    build = command("build", source, index, "--preset", preset, *CLUSTER)
+    shutil.rmtree(source)
+    steps = {
+        "build": build,
+        "evaluate": command("evaluate", index, *CLUSTER),
+        "evaluate --as-indexed": command("evaluate", index, "--as-indexed", *CLUSTER),
+    }
+    assert build.json()["images"] == steps["evaluate"].json()["probes"] == count
+    stored = sum(path.stat().st_size for path in index.rglob("*") if path.is_file())
+    print(f"  {count:,} with --preset {preset}, stored in {stored / 1e9:.2f} GB:")
+    for name, step in steps.items():
+        worker, total = step.child_bytes / 1e9, step.total_bytes / 1e9
+        print(f"    {name}: {step.seconds:.1f} s; a worker {worker:.2f} GB; in all {total:.2f} GB")
+    query = min(command("query", index, folder / "query.png") for _ in range(2))
+    print(f"    query, a whole process: {query.seconds:.2f} s", flush=True)
+    shutil.rmtree(index)
+    return build
+
+
+def run():
+    with scratch() as folder:
+        small, large = measure(folder, 100_000, "paper"), measure(folder, 1_000_000, "paper")
+        time, memory = large.seconds / small.seconds, large.child_bytes / small.child_bytes
+        print(f"  10x the images: {time:.1f}x the time (at most 11), {memory:.2f}x a worker's memory (1.5)")
+        measure(folder, 200_000, "accurate")
