@@ -17,7 +17,8 @@ class FaceCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     """Eigenfaces, Fisherfaces, PRM or EFM over (n, d) NumPy or Dask arrays, giving float codes.
 
     Euclidean distance between codes is the method's own metric. None means the paper's value, shrunk
-    to what the data supports. uint8 input takes the exact integer kernels, and is much the fastest.
+    to what the data supports. Whole numbers from 0 to 255 take the integer kernels, and are much the
+    fastest; in a Dask array they must be uint8.
 
     After `fit`: `mean_` (d,), `components_` (code length, d), `explained_variance_` (PCA dims,),
     and the dimensions used, `code_length_`, `pca_dims_` and `whiten_dims_`.

@@ -21,8 +21,6 @@ _CLEARED = {
     "size": "64x96",
     "crop": "none",
     "detect": False,
-    "include": (),
-    "exclude": (),
     "subject_pattern": "",
     "id_prefix": "",
     "fpir": 0.01,

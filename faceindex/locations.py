@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from faceindex.errors import InputError
@@ -48,6 +49,15 @@ def read_bytes(location: str) -> bytes:
             return file.read()
     system, path = filesystem(location)
     return system.cat_file(path)
+
+
+def check_outputs(*locations: str | None) -> None:
+    """Refuse a local file that cannot be written before the work, not after it."""
+    for path in (Path(absolute(name)) for name in locations if name and not is_remote(absolute(name))):
+        nearest = next(place for place in (path, *path.parents) if place.exists())
+        if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
+            cause = "it is a folder" if path.is_dir() else f"{nearest} is not writable"
+            raise InputError(f"cannot write {path}: {cause}")
 
 
 def open_output(location: Location) -> IO[bytes]:

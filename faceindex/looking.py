@@ -12,7 +12,7 @@ from faceindex import queries
 from faceindex.errors import InputError
 from faceindex.imaging.decode import as_grey
 from faceindex.index import Index
-from faceindex.locations import absolute, read_bytes, write_bytes
+from faceindex.locations import absolute, check_outputs, read_bytes, write_bytes
 from faceindex.settings import Cluster, Scanning, Search, Selection, pick
 from faceindex.storage.facts import check_kind
 from faceindex.storage.tables import read_catalog, to_parquet
@@ -70,6 +70,7 @@ def scan(index: Index, scenes: Any, options: Mapping[str, Any]) -> list[Answer]:
 
     scanning, manifest = pick(Scanning, options), index.snapshot.manifest
     check_kind(manifest, None, "a scene")
+    check_outputs(scanning.output)
     scanner, items = Scanner(index.snapshot.model, manifest.framing, scanning), list(queries.as_items(scenes))
     if not all(map(queries.is_path, items)):
         if scanning.draw or any(map(queries.is_path, items)):

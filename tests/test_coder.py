@@ -112,6 +112,11 @@ def test_floats_are_centred_stably(solver):
     )
 
 
+def test_pixels_as_floats_give_the_same_fit():
+    X, y = sample(80, 40, np.uint8)
+    assert np.array_equal(FaceCoder().fit(X / 1, y).components_, FaceCoder().fit(X, y).components_)
+
+
 def test_pipeline_and_grid_search():
     from dask_ml.model_selection import GridSearchCV
 

@@ -129,7 +129,9 @@ def test_an_index_of_boxes_refuses_a_whole_photo(tmp_path, client):
 
 
 def test_scan_names_six_faces_and_writes_its_outputs(tmp_path, client):
-    index = faceindex.build(photos(tmp_path / "photos", range(30), size=FULL), tmp_path / "index", client=client)
+    index = faceindex.build(
+        photos(tmp_path / "photos", range(30), size=FULL), tmp_path / "index", client=client
+    )
     people = [2, 5, 11, 17, 23, 500]
     scene, boxes = draw_scene(people)
     save(tmp_path / "in" / "a" / "1.png", scene)

@@ -91,7 +91,8 @@ def _index(result: Result) -> Iterable[str]:
         rows.append(
             ("rejected", f"{result['rejected']:,}, with the reasons in {', '.join(result['rejects'])}")
         )
-    if changes := [f"{result[key]:,} {words}" for key, words in _CHANGES.items() if result.get(key)]:
+    changes = [f"{result[key]:,} {words}" for key, words in _CHANGES.items() if result.get(key)]
+    if changes := changes + ["model fitted"] * result.get("fitted", False):
         rows.append(("this run", "; ".join(changes)))
     yield from _table(rows, "<<")
     if result.get("changed") is False:

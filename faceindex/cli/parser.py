@@ -1,6 +1,7 @@
 """The command line's grammar, made from the settings. It imports nothing heavy."""
 
 import argparse
+import re
 from typing import Any, NamedTuple, NoReturn
 
 import faceindex
@@ -55,6 +56,10 @@ GRAMMAR = {
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # So that `--box -3,0,90,110` is a value.
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"faceindex: {message} (see `{self.prog} --help`)\n")
 

@@ -1,5 +1,6 @@
 """`evaluate`: run an evaluation, sum it up, and write its exports and its report."""
 
+import logging
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceindex.errors import InputError
-from faceindex.locations import open_output, write_bytes
+from faceindex.locations import check_outputs, open_output, write_bytes
 from faceindex.pipeline import cluster
 from faceindex.pipeline.evaluation import STORED, Evaluation, Results
 from faceindex.pipeline.loading import Held, hold, landmarks
@@ -43,6 +44,7 @@ def evaluate(store: Store, manifest: Manifest, options: Mapping[str, Any]) -> di
     listing = list_source(protocol.probes, selection) if protocol.probes else None
     if listing:
         check_kind(manifest, listing.vector_length, listing.url)
+    check_outputs(protocol.output, protocol.scores, scoring.report)
     _check_request(
         protocol, listing.entries if listing else catalog, manifest.subjects + catalog["subject"].null_count
     )
@@ -50,6 +52,10 @@ def evaluate(store: Store, manifest: Manifest, options: Mapping[str, Any]) -> di
     reach = [store.locate(manifest_name(manifest.generation)), *(landmarks(listing) if listing else ())]
     with cluster.start(options, manifest.images, reach) as runner:
         held = hold(runner, listing, pick(Framing, options, manifest.framing)) if listing else None
+        if held and (nameless := held.catalog["subject"].null_count):
+            logging.getLogger("faceindex").warning(
+                f"{nameless:,} probes have no subject, and count as strangers"
+            )
         evaluation = Evaluation(runner, store, manifest, model, catalog, held)
         results = evaluation.run(match, protocol.max_rank, protocol.as_indexed)
         report = facts(store, manifest) | _summary(evaluation, results, manifest, protocol, match)

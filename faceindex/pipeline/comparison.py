@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from faceindex.errors import InputError
-from faceindex.locations import write_bytes
+from faceindex.locations import check_outputs, write_bytes
 from faceindex.pipeline import cluster
 from faceindex.pipeline.fitting import Space, Training, scores_of
 from faceindex.pipeline.loading import Held, hold, landmarks
@@ -48,6 +48,7 @@ class _Round:
 def compare(url: str, options: Mapping[str, Any]) -> dict[str, Any]:
     splitting, scoring, framing = pick(Splitting, options), pick(Scoring, options), pick(Framing, options)
     paper = pick(Recipe, {**options, "preset": "paper"})
+    check_outputs(scoring.report)
     listing = list_source(url, pick(Selection, options))
     if len(listing.entries) > MAX_IMAGES:
         raise InputError(f"compare has a limit of {MAX_IMAGES:,} images: choose fewer with --include")

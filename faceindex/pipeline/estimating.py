@@ -25,6 +25,14 @@ def _finite(block: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(block)
 
 
+def _as_bytes(matrix: np.ndarray) -> np.ndarray:
+    """Pixels often come as floats. If that is all they are, the integer kernels give the same fit far sooner."""
+    if matrix.dtype == np.uint8 or matrix.min() < 0 or matrix.max() > 255:
+        return matrix
+    narrow = matrix.astype(np.uint8)
+    return narrow if all(map(np.array_equal, narrow, matrix)) else matrix
+
+
 def _chunked(matrix: Matrix) -> Rows:
     """Blocks that depend on the shape alone, so that the caller's chunking changes nothing."""
     count, width = matrix.shape
@@ -40,6 +48,7 @@ def _chunked(matrix: Matrix) -> Rows:
 
 def fit_matrix(matrix: Matrix, labels: np.ndarray, recipe: Recipe) -> tuple[Design, Pca, np.ndarray]:
     """The dimensions, the PCA, and the whole projection (d, code length)."""
+    matrix = _as_bytes(matrix) if isinstance(matrix, np.ndarray) else matrix
     training = Training(_chunked(matrix), labels, precision=np.float64)
     # An array that is here already is not worth sending to a cluster.
     runner = Runner(memory=MEMORY_LIMIT, scheduler=None if isinstance(matrix, da.Array) else "threads")

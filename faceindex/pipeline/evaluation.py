@@ -23,7 +23,7 @@ from faceindex.storage.objects import Store
 from faceindex.storage.roster import listed
 from faceindex.storage.tables import read_codes, read_table
 
-EXACT_PAIRS, SAMPLED_PAIRS = 10**8, 10**7
+EXACT_PAIRS, SAMPLED_PAIRS = 10**8, 4 * 10**6
 STORED = -1  # In place of a fold: the index's own model may score this probe.
 
 

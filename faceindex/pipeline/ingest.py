@@ -61,7 +61,8 @@ def ingest(
     draft.change(sources=draft.manifest.sources | {url: replace(source, rejects=former.rejects)})
 
     read = _read(draft, url, fresh)
-    check_rejects(read.rejects, len(entries) - len(read.rejects) - read.skipped, url)
+    if len(entries):  # Or else all of the source has been erased.
+        check_rejects(read.rejects, len(entries) - len(read.rejects) - read.skipped, url)
     segments, replaced = read.segments, _among(held["id"], read.ids)
     if reframed:
         segments = segments + _read_again(draft, held, homes, ~replaced & ~pruned, listed)

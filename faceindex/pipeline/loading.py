@@ -1,5 +1,6 @@
 """Reading a source on the workers."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from faceindex.settings import Framing
 from faceindex.sources import Listing, Loaded, load
 
 _FILES, _FILE_BYTES, _ROW_BYTES = 512, 16 << 20, 32 << 20  # The most that one task reads.
+_REJECTS_SHOWN = 5
 
 
 def load_tasks(entries: pa.Table, framing: Framing) -> list[Delayed]:
@@ -50,6 +52,8 @@ def check_rejects(rejects: pa.Table, usable: int, url: str) -> None:
         )
     if not usable:
         raise InputError(f"{url} holds no usable image")
+    for reject in rejects.slice(0, _REJECTS_SHOWN).to_pylist():
+        logging.getLogger("faceindex").warning(f"rejected {reject['id']!r}: {reject['reason']}")
 
 
 @dataclass(frozen=True)

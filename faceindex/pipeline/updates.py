@@ -35,18 +35,22 @@ def _drafting(transaction: Transaction, options: Options, listing: Listing | Non
 
 
 def _recipe(base: Manifest, options: Options) -> Recipe:
-    """The stored recipe with what is named changed. Naming a preset starts afresh."""
-    recipe = pick(Recipe, options, None if options.get("preset") or not base.fit else base.fit.recipe)
+    """The stored recipe with what is named changed. A preset resets it, and a method its dimensions."""
+    stored = None if options.get("preset") or not base.fit else base.fit.recipe
+    if stored and options.get("method") not in (None, stored.method):
+        stored = replace(stored, code_length=None, pca_dims=None, whiten_dims=None)
+    recipe = pick(Recipe, options, stored)
     if options.get("whiten_dims") and recipe.method != "efm2":
         raise InputError("--whiten-dims applies to --method efm2 alone")
     return recipe
 
 
 def _list(base: Manifest, url: str, options: Options) -> tuple[Listing, Source]:
-    former = base.sources.get(url, Source(Selection()))
-    selection = pick(Selection, options, former.selection)
+    """A source keeps its way of naming rows. Its filters hold for one run, or a forgotten one could prune."""
+    former = base.sources.get(url, Source())
+    selection = pick(Selection, options, Selection(former.subject_pattern, id_prefix=former.id_prefix))
     listing = list_source(url, selection)
-    return listing, Source(selection, former.detect, listing.synthetic)
+    return listing, Source(selection.subject_pattern, selection.id_prefix, former.detect, listing.synthetic)
 
 
 def _framing(base: Manifest, options: Options) -> Framing:

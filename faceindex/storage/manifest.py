@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, TypeVar
 
 from faceindex.errors import DamagedIndexError, InputError
-from faceindex.settings import Decision, Framing, Recipe, Selection
+from faceindex.settings import Decision, Framing, Recipe
 from faceindex.storage.objects import MANIFESTS, WORK, Store, digest
 
 FORMAT = 1
@@ -35,7 +35,8 @@ class Segment:
 
 @dataclass(frozen=True)
 class Source:
-    selection: Selection
+    subject_pattern: str | None = None
+    id_prefix: str = ""
     detect: bool = False  # Even if the index's framing does not.
     synthetic: bool = False
     rejected: int = 0
@@ -145,10 +146,7 @@ def _parse(data: bytes, url: str) -> Manifest:
         body,
         framing=restore(Framing, body["framing"]),
         decision=Decision(**body["decision"]),
-        sources={
-            location: restore(Source, source, selection=restore(Selection, source["selection"]))
-            for location, source in body["sources"].items()
-        },
+        sources={location: Source(**source) for location, source in body["sources"].items()},
         segments=tuple(Segment(**segment) for segment in body["segments"]),
         fit=fit and restore(Fit, fit, recipe=Recipe(**fit["recipe"])),
     )

@@ -9,6 +9,7 @@ import contextlib
 import json
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import TracebackType
 from typing import Any
@@ -30,6 +31,7 @@ from faceindex.storage.objects import (
 )
 
 WORTH_RESUMING = 60.0  # Seconds. A first build that fails sooner leaves nothing behind.
+_REQUESTS = 16  # At once: on S3 each takes tens of milliseconds.
 _FILE_BROWSER_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
@@ -115,20 +117,25 @@ def tidy(store: Store) -> None:
     # If a commit lands meanwhile, a part that we moved may be stale: go round again.
     while (manifest := find_latest(store)) and manifest.generation != done:
         live, done = set(manifest.objects()), manifest.generation
-        waiting = []
-        for folder in DATA_FOLDERS:
-            for name in store.sizes(folder):
-                published = CODES + name.removeprefix(STAGED) if folder == STAGED else name
-                if published not in live and (parts := parse_name(name)) and parts[0] <= done:
-                    store.delete(name)
-                elif published in live and folder == STAGED:
-                    waiting.append(published)
-            if folder == CODES:
-                for part in waiting:
-                    store.publish(part)
+        parts = {staged(name): name for name in live if name.startswith(CODES)}
+        with ThreadPoolExecutor(_REQUESTS) as pool:
+            for folder in DATA_FOLDERS:
+                unnamed = store.sizes(folder).keys() - live - parts.keys()
+                list(
+                    pool.map(
+                        store.delete, [n for n in unnamed if (parsed := parse_name(n)) and parsed[0] <= done]
+                    )
+                )
+                if folder == CODES:  # Now that the parts they replace are gone.
+                    list(
+                        pool.map(
+                            store.publish, [parts[name] for name in store.sizes(STAGED) if name in parts]
+                        )
+                    )
         for generation, size in generations(store).items():
             if generation < done and size != len(SUPERSEDED):
-                store.put(manifest_name(generation), SUPERSEDED, done + 1)
+                with contextlib.suppress(FileNotFoundError):  # A later winner took our scratch file.
+                    store.put(manifest_name(generation), SUPERSEDED, done + 1)
 
 
 def receipt_name(stage: Stage, *inputs: object) -> str:

@@ -68,10 +68,11 @@ def iterate(
     basis = images = np.empty((size, 0))
     directions = start
     for _ in range(_MAX_PASSES):
-        for _ in range(2):  # Once leaves rounding error that is not orthogonal to the basis.
-            directions = orthonormal(
-                (directions - basis @ (basis.T @ directions))[:, : size - basis.shape[1]]
-            )
+        directions = directions[:, : size - basis.shape[1]]
+        for _ in range(3):  # Where the directions are mostly rounding error, once is not enough.
+            directions = orthonormal(directions - basis @ (basis.T @ directions))
+            if np.abs(basis.T @ directions).max(initial=0) < 1e-11:
+                break
         basis, images = np.hstack([basis, directions]), np.hstack([images, multiply(directions)])
         values, rotation = leading(basis.T @ images, width)
         vectors, products = basis @ rotation, images @ rotation

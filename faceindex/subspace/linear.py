@@ -9,10 +9,10 @@ _ROWS = 1024  # Rows at a time, so that the temporaries stay in cache.
 
 
 class CentredProduct:
-    """(rows − mean) @ matrix, for a matrix (d, k). A row gets the same result in any batch.
+    """(rows − mean) @ matrix, for a matrix (d, k).
 
-    A BLAS product would not give that, since its order of summation depends on the batch. For bytes, each
-    column is rounded to `digits` base-256 digits, and the digits' products are exact integers.
+    For bytes, each column is rounded to `digits` base-256 digits, whose products are exact integers. So a
+    row gets the same result in any batch, which BLAS, summing in an order that suits the batch, does not give.
     """
 
     def __init__(self, mean: np.ndarray, matrix: np.ndarray, digits: int = 3) -> None:
@@ -36,7 +36,7 @@ class CentredProduct:
 
     def _multiply(self, rows: np.ndarray) -> np.ndarray:
         if rows.dtype != np.uint8:
-            return np.matmul((rows - self._mean)[:, None, :], self._matrix)[:, 0]
+            return (rows - self._mean) @ self._matrix
         *lower, total = np.split(products(signed(rows), self._planes), self._digits, axis=1)
         for plane in reversed(lower):
             total = total * 256.0 + plane

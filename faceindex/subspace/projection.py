@@ -33,4 +33,8 @@ class Projection:
 
     def encode(self, features: np.ndarray) -> np.ndarray:
         """(n, d) to int8 (n, code length). A row gets the same code alone or in any batch."""
-        return quantise(normalise(self._product(features), self.unit_length), self.scale)
+        if features.dtype == np.uint8:
+            coordinates = self._product(features)
+        else:  # Row by row, so that BLAS sums each in the same order.
+            coordinates = np.matmul((features - self.mean)[:, None, :], self.matrix)[:, 0]
+        return quantise(normalise(coordinates, self.unit_length), self.scale)

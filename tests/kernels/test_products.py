@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from faceindex.kernels.products import MAX_DEPTH, gram, products
 from faceindex.subspace.linear import CentredProduct
+from faceindex.subspace.projection import Projection
 
 sides = st.integers(1, 70)
 
@@ -28,7 +29,7 @@ def test_the_longest_sums_do_not_wrap(kernel, depth, value):
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
-def test_a_row_projects_the_same_in_any_batch(kernel, dtype):
+def test_a_row_projects_the_same_in_any_batch(kernel, dtype, monkeypatch):
     random = np.random.default_rng(0)
     rows, mean, matrix = (
         random.uniform(0, 255, (1500, 301)).astype(dtype),
@@ -37,6 +38,8 @@ def test_a_row_projects_the_same_in_any_batch(kernel, dtype):
     )
     project = CentredProduct(mean, matrix)
     np.testing.assert_allclose(project(rows), (rows - mean) @ matrix, atol=2e-3)
-    assert np.array_equal(
-        project(rows), np.vstack([project(part) for part in np.split(rows, [1, 2, 9, 1100])])
-    )
+    monkeypatch.setattr(
+        "faceindex.subspace.projection.quantise", lambda floats, _: floats
+    )  # To the last bit.
+    encode = Projection(mean, matrix, unit_length=True, scale=1).encode
+    assert np.array_equal(encode(rows), np.vstack([encode(part) for part in np.split(rows, [1, 2, 9, 1100])]))

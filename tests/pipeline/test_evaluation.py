@@ -176,6 +176,8 @@ def test_breakdown_exports_and_report_keep_names_as_text(client, tmp_path):
     assert "&lt;b&gt;x&lt;/b&gt;" in page and "<b>x</b>" not in page
     with pytest.raises(faceindex.InputError, match="only subject, site"):
         faceindex.evaluate(tmp_path / "index", by="age")
+    with pytest.raises(faceindex.InputError, match="it is a folder"):
+        faceindex.evaluate(tmp_path / "index", report=tmp_path)
 
 
 def test_new_probes_are_held_out_and_strangers_are_not_mated(client, tmp_path):

@@ -117,6 +117,11 @@ def test_only_prune_deletes_and_no_source_empties_an_index(build, source, url):
     assert len(rows(url)) == 28
 
 
+def test_a_filter_holds_for_one_run_and_naming_for_all(build, url):
+    build(include="p[01]/*", id_prefix="old/", subject_pattern=r"p(\d)", **QUICK)
+    assert len(build(prune=True)) == 32 and rows(url)["old/p5/0.png"]["subject"] == "5"
+
+
 def test_add_reads_only_what_is_new_and_keeps_sources_apart(build, source, url, tmp_path, work, client):
     build(**QUICK)
     before, more = rows(url), photos(tmp_path / "more", [7, 8], [0, 9])
