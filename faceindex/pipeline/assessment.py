@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,9 @@ from faceindex.errors import InputError
 from faceindex.locations import check_outputs, open_output, write_bytes
 from faceindex.pipeline import cluster
 from faceindex.pipeline.evaluation import STORED, Evaluation, Results
-from faceindex.pipeline.loading import Held, hold, landmarks
-from faceindex.report import basis, exports
-from faceindex.report.shown import Miss, Shown
+from faceindex.pipeline.exhibits import probe_table, report_page
+from faceindex.pipeline.loading import hold, landmarks
+from faceindex.report import exports
 from faceindex.retrieval import summary
 from faceindex.settings import Framing, Protocol, Scoring, Selection, pick
 from faceindex.sources import list_source
@@ -24,11 +23,9 @@ from faceindex.storage.facts import check_kind, facts, searchable
 from faceindex.storage.manifest import Manifest, manifest_name
 from faceindex.storage.models import read_model
 from faceindex.storage.objects import Store
-from faceindex.storage.segments import read_faces, sample_rows
 from faceindex.storage.tables import carried_schema, read_catalog, to_parquet
 
 MAX_RANK = 10_000
-_MISSES = 12
 
 
 def evaluate(store: Store, manifest: Manifest, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -63,13 +60,15 @@ def evaluate(store: Store, manifest: Manifest, options: Mapping[str, Any]) -> di
         report["synthetic"] |= bool(listing and listing.synthetic)
         report["report"] = scoring.report
         if protocol.output:
-            write_bytes(protocol.output, to_parquet(_probe_table(evaluation, results)))
+            write_bytes(protocol.output, to_parquet(probe_table(evaluation, results)))
         if protocol.scores:
             with open_output(protocol.scores) as file:
                 tables = evaluation.tables(match, protocol.as_indexed)
                 exports.write_scores(file, evaluation.probe_catalog, catalog, tables)
         if scoring.report:
-            write_bytes(scoring.report, _page(report, evaluation, results, store, manifest, held).encode())
+            write_bytes(
+                scoring.report, report_page(report, evaluation, results, store, manifest, held).encode()
+            )
     return report
 
 
@@ -97,20 +96,7 @@ def _summary(
     refitted = (evaluation.folds(protocol.as_indexed)[0].probes != STORED).any()
     max_rank = min(protocol.max_rank, len(np.unique(evaluation.gallery.owners)))
     threshold = evaluation.model.threshold(manifest.decision, manifest.images) if match == "nearest" else None
-    by = None
-    if protocol.by:
-        column = pa.array(
-            [
-                None if v is None else str(v)
-                for v in evaluation.probe_catalog[protocol.by].take(outcome.probes).to_pylist()
-            ],
-            pa.string(),
-        )
-        values = pc.unique(column).sort()
-        groups = summary.breakdown(
-            probes, pc.index_in(column, values).to_numpy(), values.to_pylist(), manifest.decision.fpir
-        )
-        by = {"column": protocol.by, "fpir_target": manifest.decision.fpir, "groups": groups}
+    column = evaluation.probe_catalog.select([protocol.by] if protocol.by else []).take(outcome.probes)
     return {
         "protocol": "as-indexed" if protocol.as_indexed else "cross-fitted" if refitted else "held-out",
         "match": match,
@@ -123,79 +109,12 @@ def _summary(
             "threshold": threshold and math.sqrt(threshold),
             **summary.at_threshold(probes, threshold),
         },
-        "by": by,
+        "by": _breakdown(probes, column, manifest.decision.fpir) if protocol.by else None,
     }
 
 
-def _probe_table(evaluation: Evaluation, results: Results) -> pa.Table:
-    outcome, gallery = results.outcome, evaluation.catalog
-
-    def distance(squared: np.ndarray) -> pa.Array:
-        return pa.array(np.sqrt(squared), mask=np.isinf(squared))
-
-    def of(rows: np.ndarray, column: str) -> pa.ChunkedArray:
-        return gallery[column].take(pa.array(rows, mask=rows < 0))
-
-    probes = evaluation.probe_catalog.take(outcome.probes)
-    measured = {
-        "id": probes["id"],
-        "subject": probes["subject"],
-        "rank": pa.array(outcome.ranks, mask=outcome.ranks == 0),
-        "average_precision": pa.array(outcome.precisions, mask=outcome.ranks == 0),
-        "mate_id": of(outcome.mates, "id"),
-        "mate_distance": distance(outcome.mate_distances),
-        "impostor_id": of(outcome.impostors, "id"),
-        "impostor_subject": of(outcome.impostors, "subject"),
-        "impostor_distance": distance(outcome.impostor_distances),
-        "non_mated_distance": distance(results.stranger_distances),
-    }
-    carried = {
-        f"probe_{name}" if name in measured else name: probes[name] for name in carried_schema(probes).names
-    }
-    return pa.table(measured | carried)
-
-
-def _page(
-    report: dict[str, Any],
-    evaluation: Evaluation,
-    results: Results,
-    store: Store,
-    manifest: Manifest,
-    held: Held | None,
-) -> str:
-    from faceindex.report.pages import evaluation_page
-
-    outcome, segments, images = results.outcome, manifest.segments, not manifest.vector_length
-    missed = np.flatnonzero(outcome.ranks > 1)
-    margins = outcome.mate_distances[missed] - outcome.impostor_distances[missed]
-    worst = missed[np.lexsort((-margins, -outcome.ranks[missed]))[:_MISSES]]
-
-    def shown(rows: np.ndarray, squared: np.ndarray | None) -> list[Shown]:
-        catalog = evaluation.probe_catalog if squared is None else evaluation.catalog
-        items = [Shown(**row) for row in catalog.select(["id", "subject"]).take(rows).to_pylist()]
-        if squared is not None:
-            items = [
-                replace(item, distance=math.sqrt(d)) for item, d in zip(items, squared[worst], strict=True)
-            ]
-        if not images or not items:
-            return items
-        faces = (
-            held.pick(evaluation.runner, rows)
-            if held and squared is None
-            else read_faces(store, segments, rows)
-        )
-        return [replace(item, face=face) for item, face in zip(items, faces, strict=True)]
-
-    columns = (
-        outcome.ranks[worst].tolist(),
-        shown(outcome.probes[worst], None),
-        shown(outcome.impostors[worst], outcome.impostor_distances),
-        shown(outcome.mates[worst], outcome.mate_distances),
-    )
-    pictures = None
-    pictures = None
-    if evaluation.model.descriptor == "pixels":
-        pictures = basis.model_basis(evaluation.model.projection, manifest.framing.size)
-    elif images:
-        pictures = basis.sample_basis(read_faces(store, segments, sample_rows(segments, basis.SAMPLE)))
-    return evaluation_page(report, pictures, list(map(Miss, *columns)))
+def _breakdown(probes: summary.Probes, column: pa.Table, fpir: float) -> dict[str, Any]:
+    texts = pa.array([None if value is None else str(value) for value in column[0].to_pylist()], pa.string())
+    values = pc.unique(texts).sort()
+    groups = summary.breakdown(probes, pc.index_in(texts, values).to_numpy(), values.to_pylist(), fpir)
+    return {"column": column.column_names[0], "fpir_target": fpir, "groups": groups}

@@ -1,6 +1,7 @@
 """Choosing the cluster, and checking that it can run the job."""
 
 import contextlib
+import functools
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -90,10 +91,15 @@ def _connect(address: str) -> Client:
         raise ClusterError(f"cannot reach the scheduler at {address}: {error}") from error
 
 
-def installed_version() -> str:
-    """The version, and a digest of the source, since a checkout can change without its version."""
+@functools.cache
+def _source_digest() -> str:
     files = sorted(Path(faceindex.__file__).parent.rglob("*.py"))
-    return f"{faceindex.__version__} ({digest(*(file.read_bytes() for file in files))[:8]})"
+    return digest(*(file.read_bytes() for file in files))[:8]
+
+
+def installed_version() -> str:
+    """With a digest of the source, since a checkout can change without its version."""
+    return f"{faceindex.__version__} ({_source_digest()})"
 
 
 def find_fault(version: str, reach: Sequence[str]) -> str | None:

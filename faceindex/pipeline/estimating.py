@@ -26,7 +26,7 @@ def _finite(block: np.ndarray) -> np.ndarray:
 
 
 def _as_bytes(matrix: np.ndarray) -> np.ndarray:
-    """Pixels often come as floats. If that is all they are, the integer kernels give the same fit far sooner."""
+    """Pixels often come as floats. The integer kernels give them the same fit, far sooner."""
     if matrix.dtype == np.uint8 or matrix.min() < 0 or matrix.max() > 255:
         return matrix
     narrow = matrix.astype(np.uint8)

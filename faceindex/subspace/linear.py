@@ -12,7 +12,7 @@ class CentredProduct:
     """(rows − mean) @ matrix, for a matrix (d, k).
 
     For bytes, each column is rounded to `digits` base-256 digits, whose products are exact integers. So a
-    row gets the same result in any batch, which BLAS, summing in an order that suits the batch, does not give.
+    row gets the same result in any batch, which BLAS does not give: its order of summation varies.
     """
 
     def __init__(self, mean: np.ndarray, matrix: np.ndarray, digits: int = 3) -> None:

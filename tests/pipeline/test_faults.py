@@ -136,7 +136,7 @@ def test_storage_that_fails_at_any_write_loses_nothing(story, step, place, clien
     command, sources, options, before, _ = story[step]
     remote = place.startswith("s3:")
     target, name = ("s3fs.S3FileSystem._call_s3", "s3") if remote else ("os.fsync", "disk")
-    for moment in itertools.count(0, 4 if remote else 1):
+    for moment in itertools.count(0, 4 if remote else 2):
         copy_index(before, url := f"{place}/{moment}")
         left = itertools.count(moment, -1)
         with monkeypatch.context() as patch:

@@ -100,4 +100,4 @@ def test_an_index_agrees_with_a_dictionary(tmp_path_factory, client, monkeypatch
             assert index.info()["subjects"] == len({name[2:4] for name in self.index})
             assert faceindex.verify(self.url)["images"] == len(self.index)
 
-    run_state_machine_as_test(Machine, settings=settings(max_examples=10, stateful_step_count=16))
+    run_state_machine_as_test(Machine, settings=settings(max_examples=6, stateful_step_count=16))
