@@ -15,8 +15,8 @@ from distributed.system import MEMORY_LIMIT
 
 import faceindex
 from faceindex.errors import ClusterError, InputError
+from faceindex.kernels.blas import one_blas_thread
 from faceindex.locations import filesystem
-from faceindex.pipeline.blas import one_blas_thread
 from faceindex.pipeline.local import local_client
 from faceindex.pipeline.runner import Runner, progress_bars
 from faceindex.settings import Cluster, pick

@@ -7,7 +7,7 @@ import numpy as np
 from distributed.system import MEMORY_LIMIT
 
 from faceindex.errors import InputError
-from faceindex.pipeline.blas import one_blas_thread
+from faceindex.kernels.blas import one_blas_thread
 from faceindex.pipeline.fitting import Fitter, Training
 from faceindex.pipeline.rows import Rows, block_rows
 from faceindex.pipeline.runner import Runner, task

@@ -2,9 +2,11 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 
+from faceindex.kernels.blas import one_blas_thread
 from faceindex.kernels.tile import COLUMNS, as_words, has_tile, pack
 from faceindex.retrieval import kernel
 from faceindex.retrieval.kernel import FAR, NO_KEY, Labels, Shortlists
@@ -79,7 +81,7 @@ class Gallery:
         # A few probes cannot occupy the cores, so the gallery is cut as well.
         step = -(-len(self) // (-(-threads // len(batches)) * COLUMNS)) * COLUMNS
         spans = [(start, min(start + step, len(self))) for start in range(0, len(self), step)]
-        with ThreadPoolExecutor(threads) as pool:
+        with nullcontext() if self._tiled else one_blas_thread(), ThreadPoolExecutor(threads) as pool:
             parts = [
                 [
                     pool.submit(lambda b, s: self.shortlist(b, k, span=s)[:, :k].copy(), batch, s)

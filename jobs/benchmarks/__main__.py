@@ -9,7 +9,7 @@ from pathlib import Path
 
 from numpy._core._multiarray_umath import __cpu_features__
 
-SPEED = ("search", "single", "all_probe", "pca", "end_to_end", "paper_size", "start_up")
+SPEED = ("search", "single", "all_probe", "pca", "end_to_end", "paper_size", "start_up", "descriptor")
 REAL_DATA = ("accuracy", "strangers", "honesty", "scenes", "naming")
 LONG = ("operations", "scale")
 

@@ -2,7 +2,7 @@
 
 import cv2
 import numpy as np
-from sklearn.metrics.pairwise import additive_chi2_kernel
+from numba import njit, prange
 
 import faceindex
 from faceindex.retrieval.splits import random_splits
@@ -30,11 +30,25 @@ def subspace_rate(create, faces, labels, splits):
     return np.mean(hits)
 
 
+@njit(parallel=True, fastmath=True, error_model="numpy")
+def chi_square(histograms):
+    """Between all pairs. OpenCV's own `predict` is far too slow for LFW."""
+    distances = np.zeros((len(histograms), len(histograms)), np.float32)
+    for i in prange(len(histograms)):
+        for j in range(i):
+            total = np.float32(0)
+            for k in range(histograms.shape[1]):
+                a, b = histograms[i, k], histograms[j, k]
+                total += (a - b) * (a - b) / (a + b + np.float32(1e-12))
+            distances[i, j] = distances[j, i] = total
+    return distances
+
+
 def lbph_rate(faces, labels, splits, radius, grid):
     """OpenCV's histograms and its chi-square distance, measured once for all splits."""
     model = cv2.face.LBPHFaceRecognizer_create(radius, 8, *grid)
     model.train(list(faces), labels.astype(np.int32))
-    distances = -additive_chi2_kernel(np.vstack(model.getHistograms()))
+    distances = chi_square(np.vstack(model.getHistograms()))
     nearest = [labels[s.train][distances[np.ix_(s.probes, s.train)].argmin(axis=1)] for s in splits]
     return np.mean([named == labels[split.probes] for named, split in zip(nearest, splits, strict=True)])
 

@@ -9,7 +9,7 @@ from threadpoolctl import ThreadpoolController
 
 
 class _OneBlasThread:
-    """One BLAS thread gives the same sums on a machine of any size, and Dask's threads fill the cores.
+    """One BLAS thread gives the same sums on a machine of any size, and our own threads fill the cores.
 
     The limit is process-wide, so the last of several jobs to finish is the one that lifts it.
     """

@@ -1,0 +1,15 @@
+"""The default descriptor, on one core."""
+
+import cv2
+from threadpoolctl import threadpool_limits
+
+from faceindex.imaging.descriptors import describe
+from jobs.benchmarks.common import faces, timed
+
+
+def run():
+    cv2.setNumThreads(1)
+    images = faces(range(4096))
+    with threadpool_limits(1):
+        seconds, _ = timed(lambda: describe("gabor", images))
+    print(f"  {len(images) / seconds:,.0f} images a second (target: 3,000)")
