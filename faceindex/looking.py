@@ -14,6 +14,7 @@ from faceindex.imaging.decode import as_grey
 from faceindex.index import Index
 from faceindex.locations import absolute, check_outputs, read_bytes, write_bytes
 from faceindex.settings import Cluster, Scanning, Search, Selection, pick
+from faceindex.sources.entries import in_zarr
 from faceindex.storage.facts import check_kind
 from faceindex.storage.tables import read_catalog, to_parquet
 
@@ -113,7 +114,7 @@ def scan(index: Index, scenes: Any, options: Mapping[str, Any]) -> list[Answer]:
 
 
 def _files(listing: Any) -> list[dict[str, Any]]:
-    if listing.entries["_row"].null_count < len(listing.entries):
+    if in_zarr(listing.entries):
         raise InputError(f"{listing.url} is a Zarr group: scenes are image files")
     return listing.entries.select(["id", "_location", "_bytes", "_optional"]).to_pylist()
 

@@ -9,7 +9,7 @@ from dask.delayed import Delayed
 from faceindex.errors import InputError
 from faceindex.imaging.descriptors import likeness, likeness_floor
 from faceindex.pipeline.fitting import Fitter
-from faceindex.pipeline.searching import FOLDS, People, Searches, Side, encoded
+from faceindex.pipeline.searching import FOLDS, People, Searches, Side, by_fold, encoded
 from faceindex.retrieval.thresholds import FEW_SUBJECTS, ImpostorTail
 from faceindex.subspace.projection import Projection
 
@@ -45,12 +45,7 @@ def calibrate(
         return runner.result(measure(searches))
 
     def cross_fitted(folds: np.ndarray, measure: Measure, label: str) -> np.ndarray:
-        used, distances = np.unique(folds[sample]), np.empty(len(sample))
-        for fold, found in zip(
-            used, runner.side_by_side(partial(search, folds, measure), used, label), strict=True
-        ):
-            distances[folds[sample] == fold] = found
-        return distances
+        return by_fold(runner, partial(search, folds, measure), folds[sample], label)
 
     strangers, mated = cross_fitted(folds, Searches.nearest_impostors, "Calibrating"), None
     if len(np.unique(people.owners[sample])) < min(FEW_SUBJECTS, len(sample)):

@@ -15,7 +15,7 @@ from faceindex.pipeline.loading import Held
 from faceindex.pipeline.modelling import stored_features
 from faceindex.pipeline.rows import Rows
 from faceindex.pipeline.runner import Runner, task
-from faceindex.pipeline.searching import Outcome, People, Searches, Side, encoded
+from faceindex.pipeline.searching import Outcome, People, Searches, Side, by_fold, encoded
 from faceindex.retrieval.metrics import Histogram
 from faceindex.sources.entries import DIGEST
 from faceindex.storage.manifest import Manifest
@@ -123,13 +123,9 @@ class Evaluation:
         outcome = Outcome.merge(outcomes)
 
         # Where the stored model serves both searches, the first has already found the nearest impostor.
-        distances = outcome.impostor_distances.copy()
-        again = [fold for fold in np.unique(non_mated.probes) if fold != STORED]
-        found = self.runner.side_by_side(
-            partial(self._strangers, non_mated, match), again, "Searching as strangers"
-        )
-        for fold, values in zip(again, found, strict=True):
-            distances[non_mated.probes == fold] = values
+        distances, again = outcome.impostor_distances.copy(), non_mated.probes != STORED
+        strangers = partial(self._strangers, non_mated, match)
+        distances[again] = by_fold(self.runner, strangers, non_mated.probes[again], "Searching as strangers")
         return Results(outcome, distances, Histogram.merge(genuine), Histogram.merge(impostor), share < 1)
 
     def _strangers(self, folds: _Folds, match: str, fold: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Labelled searches on the cluster, over blocks of probes and blocks of whole subjects."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -90,6 +90,14 @@ class Outcome(NamedTuple):
         columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
         order = np.argsort(columns[0])
         return cls(*(column[order] for column in columns))
+
+
+def by_fold(runner: Runner, search: Callable[[int], np.ndarray], folds: np.ndarray, label: str) -> np.ndarray:
+    """A distance for each probe, from the search of its fold, which gives them in the probes' order."""
+    used, distances = np.unique(folds), np.empty(len(folds))
+    for number, found in zip(used, runner.side_by_side(search, used, label), strict=True):
+        distances[folds == number] = found
+    return distances
 
 
 def encoded(rows: Rows, projection: Projection) -> Rows:

@@ -64,6 +64,11 @@ def entry_table(**columns: Any) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=ENTRY_SCHEMA)
 
 
+def in_zarr(entries: pa.Table) -> bool:
+    """Whether one source's entries are rows of a Zarr group, rather than files."""
+    return entries["_row"].null_count < len(entries)
+
+
 def sort_entries(entries: pa.Table) -> pa.Table:
     """Put each subject's images together, and the unlabelled ones last."""
     return entries.sort_by([("subject", "ascending"), ("id", "ascending")])

@@ -12,7 +12,7 @@ from faceindex.imaging.framing import Numbers, aspect, frame, read_face
 from faceindex.locations import Location, absolute, is_remote
 from faceindex.settings import Framing
 from faceindex.sources import files
-from faceindex.sources.entries import DIGEST, REJECT_SCHEMA, Loaded
+from faceindex.sources.entries import DIGEST, REJECT_SCHEMA, Loaded, in_zarr
 from faceindex.sources.groups import read_rows
 
 MAX_FILE_BYTES = 1 << 30
@@ -27,7 +27,7 @@ def load(entries: pa.Table, framing: Framing, *, box: Numbers = None, eyes: Numb
     What is wrong with one image makes it a reject. A fault of the disk or the network is raised.
     """
     reasons = {i: problem for i, problem in enumerate(entries["_problem"].to_pylist()) if problem}
-    if entries["_row"].null_count < len(entries):
+    if in_zarr(entries):
         data = _load_rows(entries, framing, box, eyes, reasons)
     else:
         data = _load_files(entries, framing, box, eyes, reasons)
@@ -46,7 +46,7 @@ def load(entries: pa.Table, framing: Framing, *, box: Numbers = None, eyes: Numb
 
 def typical_aspect(entries: pa.Table, framing: Framing) -> float | None:
     """The shape that these loaded files' faces had before framing, by a few of them. `scan` looks for it."""
-    if entries["_row"].null_count < len(entries):
+    if in_zarr(entries):
         return None
     rows = entries.take(np.unique(np.linspace(0, len(entries) - 1, 3).astype(int))).to_pylist()
     shapes = [aspect(read_image(row["_location"]).shape, framing, row["_box"], row["_eyes"]) for row in rows]
