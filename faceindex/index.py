@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceindex import queries
+from faceindex.kernels.choice import chosen_tile
 from faceindex.locations import Location, absolute
 from faceindex.model import Model
 from faceindex.retrieval.gallery import Gallery
@@ -43,7 +44,7 @@ class Snapshot:
             return part.drop_columns("code")
 
         ends = np.cumsum([segment.rows for segment in manifest.segments])
-        with ThreadPoolExecutor() as pool:
+        with ThreadPoolExecutor(store.readers) as pool:
             parts = list(pool.map(read_part, (segment.codes for segment in manifest.segments), ends))
         names = pa.concat_tables(
             [pa.schema({"id": pa.string(), "subject": pa.string()}).empty_table(), *parts]
@@ -80,7 +81,8 @@ class Index:
 
     def info(self) -> dict[str, Any]:
         """What `faceindex info --json` prints."""
-        return facts(self.store, self.snapshot.manifest if "snapshot" in vars(self) else latest(self.store))
+        manifest = self.snapshot.manifest if "snapshot" in vars(self) else latest(self.store)
+        return facts(self.store, manifest) | {"kernel": chosen_tile().name}
 
     def encode(self, images: Any, **options: Any) -> np.ndarray:
         """int8 codes (n, code length) for whatever `search` takes."""

@@ -1,5 +1,6 @@
 """Local paths and URLs, taken literally: `*`, `[1]`, `#` and `%` are ordinary characters."""
 
+import io
 import os
 import re
 from pathlib import Path
@@ -11,10 +12,11 @@ if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
 
 Location = str | os.PathLike[str]
+REQUESTS = 16  # In flight at once, for each caller: on S3 each takes tens of milliseconds.
 
 
 def is_remote(location: str) -> bool:
-    return re.match(r"[a-zA-Z][a-zA-Z0-9+]+://", location) is not None
+    return "://" in location and re.match(r"[a-zA-Z][a-zA-Z0-9+]+://", location) is not None
 
 
 def absolute(location: Location) -> str:
@@ -43,10 +45,18 @@ def filesystem(location: str) -> "tuple[AbstractFileSystem, str]":
     return system, location if protocol in ("http", "https") else path
 
 
-def read_bytes(location: str) -> bytes:
+def read_bytes(location: str, size: int = 0) -> bytes:
+    """A whole file. Its likely `size` saves most system calls, at each of which threads change turns."""
     if not is_remote(location):
-        with open(location, "rb", buffering=0) as file:
-            return file.read()
+        descriptor = os.open(location, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        try:
+            head = os.read(descriptor, size + 1) if size else b""
+            return head if 0 < len(head) == size else head + io.FileIO(descriptor, closefd=False).readall()
+        except OSError as error:
+            error.filename = location
+            raise
+        finally:
+            os.close(descriptor)
     system, path = filesystem(location)
     return system.cat_file(path)
 

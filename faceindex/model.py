@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from faceindex.imaging.descriptors import describe, likeness
+from faceindex.kernels.blas import one_blas_thread
 from faceindex.retrieval.thresholds import ImpostorTail
 from faceindex.settings import Decision
 from faceindex.subspace.projection import Projection
@@ -24,6 +25,7 @@ class Model:
     likeness_floor: float  # What is less like the training faces than this gets no name.
     face_space: dict[str, np.ndarray]  # Empty for vectors.
 
+    @one_blas_thread()
     def encode(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Codes, and whether each row is enough like a face to get a name."""
         measured = features(self.descriptor, rows)

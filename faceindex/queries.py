@@ -13,7 +13,7 @@ import pyarrow as pa
 from faceindex.errors import InputError
 from faceindex.imaging.decode import as_grey
 from faceindex.imaging.framing import frame
-from faceindex.retrieval.gallery import usable_cores
+from faceindex.machine import usable_cores
 from faceindex.settings import Framing, Search, Selection, pick
 from faceindex.sources import Listing, is_source, list_files, list_source, load
 from faceindex.storage.facts import check_kind

@@ -8,6 +8,7 @@ import numpy as np
 
 from faceindex.errors import InputError
 from faceindex.imaging.framing import frame
+from faceindex.kernels.blas import one_blas_thread
 from faceindex.model import Model
 from faceindex.scenes import FaceSpace, Found, find_faces
 from faceindex.settings import Framing, Scanning
@@ -35,6 +36,7 @@ class Scanner:
     def _space(self) -> FaceSpace:
         return FaceSpace.from_arrays(self.model.face_space)
 
+    @one_blas_thread()
     def look(self, scene: np.ndarray) -> Sighting:
         faces = find_faces(scene, self._space, self.scanning.min_face, self.scanning.rule)
         crops = [

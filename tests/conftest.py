@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from faceindex.kernels.choice import available, chosen_tile
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -19,10 +21,11 @@ def data():
     return Path(folder).resolve()
 
 
-@pytest.fixture(params=["native", "portable"])
+@pytest.fixture(params=available())
 def kernel(request, monkeypatch):
-    """Runs a test on this CPU's kernels, and on those for other CPUs."""
+    """Runs a test on each kernel that this CPU has."""
     monkeypatch.setenv("FACEINDEX_KERNEL", request.param)
+    return chosen_tile()
 
 
 @pytest.fixture(scope="session")

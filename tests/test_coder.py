@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 from faceindex import FaceCoder, InputError
 from faceindex.imaging.synthetic import draw_faces
+from faceindex.pipeline import solvers
 from faceindex.settings import METHODS
 
 
@@ -166,3 +167,47 @@ def test_nan_is_refused():
     for matrix in (X, da.from_array(X)):
         with pytest.raises(ValueError, match="NaN"):
             FaceCoder("eigenfaces").fit(matrix)
+
+
+def spectrum_cases():
+    random, count, width = np.random.default_rng(0), 12_000, 900
+    noise, decay = random.normal(size=(count, width)), np.arange(1, width + 1.0)
+    rare = noise * decay**-0.7
+    rare[5001:5006] += 40 * random.normal(size=width) / width**0.5  # None of them is in the starting sample.
+    drifting = noise * decay**-0.5
+    drifting[9000:] = drifting[9000:, ::-1]
+    low_rank = noise[:, :30] @ noise[:30]
+    return {
+        "flat": noise * decay**-0.1,
+        "steep": noise * 0.8**decay,
+        "rare": rare,
+        "drifting": drifting,
+        "low": low_rank,
+    }
+
+
+@pytest.mark.parametrize("case", ["flat", "steep", "rare", "drifting", "low"])
+def test_the_subspace_solver_keeps_its_angle_on_any_spectrum(case):
+    X = spectrum_cases()[case]
+    for matrix in (X, (128 + X * (127 / np.abs(X).max())).round().astype(np.uint8)):
+        exact, near = (
+            FaceCoder("eigenfaces", 20, solver=name).fit(matrix) for name in ("covariance", "subspace")
+        )
+        assert np.degrees(subspace_angles(exact.components_.T, near.components_.T).max()) < 0.5
+
+
+def test_the_subspace_solver_takes_two_passes_over_faces(monkeypatch):
+    passes, times = [], solvers._times
+    monkeypatch.setattr(solvers, "_times", lambda *given: (passes.append(len(given[1])), times(*given))[1])
+    X = draw_faces(np.arange(14000) // 3, np.arange(14000), (24, 32)).reshape(14000, -1)
+    FaceCoder("eigenfaces", 20, solver="subspace").fit(X)
+    assert passes.count(14000) == 2 and sum(passes) < 2.3 * 14000
+
+
+@pytest.mark.parametrize("solver", ["covariance", "subspace"])
+def test_tied_and_absent_variances(solver):
+    coder = FaceCoder("eigenfaces", 5, solver=solver).fit(np.tile(np.eye(200), (3, 1)) / 2)
+    np.testing.assert_allclose(coder.explained_variance_, 0.75 / 599)
+    for value in (77, 0.3):
+        with pytest.raises(InputError, match="identical"):
+            FaceCoder("eigenfaces", solver=solver).fit(np.full((301, 30), value))

@@ -13,7 +13,7 @@ LAYERS = [
     {"model", "sources", "report"},
     {"imaging", "subspace", "retrieval", "scenes"},
     {"kernels"},
-    {"settings", "locations", "errors"},
+    {"settings", "locations", "machine", "errors"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 

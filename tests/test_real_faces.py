@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 import faceindex
+from faceindex.kernels.choice import available
 from jobs.benchmarks import datasets, honesty, naming, strangers
 from jobs.benchmarks.scenes import hits
+from tests.support import files
 
 
 def rates(data, name, client, **options):
@@ -68,3 +70,15 @@ def test_people_enrolled_by_detection_are_named_in_their_other_scenes(data, clie
         *(naming.measure(data, tmp_path / str(seed), client, seed) for seed in range(3)), strict=True
     )
     assert np.concatenate(right).mean() >= 0.8 and np.concatenate(wrong).mean() <= 0.05
+
+
+def test_every_kernel_gives_the_same_index_and_answers(data, client, tmp_path, monkeypatch):
+    results = []
+    for name in available():
+        monkeypatch.setenv("FACEINDEX_KERNEL", name)
+        options = {"include": "[A-D]*", "client": client, **datasets.SETS["lfw"]}
+        index = faceindex.build(data / "lfw", tmp_path / name, **options)
+        assert index.info()["kernel"] == name
+        rates = faceindex.evaluate(tmp_path / name, client=client) | {"index": None}
+        results.append((files(tmp_path / name), rates, list(index.identify(data / "lfw", include="E*"))))
+    assert all(result == results[-1] for result in results)

@@ -87,6 +87,7 @@ def _index(result: Result) -> Iterable[str]:
             else f"none yet: run `faceindex {step}`",
         )
     )
+    rows.append(("kernel", result["kernel"]))
     if result["rejected"]:
         rows.append(
             ("rejected", f"{result['rejected']:,}, with the reasons in {', '.join(result['rejects'])}")

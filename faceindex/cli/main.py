@@ -18,7 +18,8 @@ _INTERRUPTED = 130
 def console() -> int:
     """`main` in a process of its own, which is tuned to start and end quickly."""
     gc.set_threshold(200_000, 20, 20)  # Imports make many objects and no garbage.
-    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # Our own threads fill the cores.
+    for name in ("OPENCV_FOR_THREADS_NUM", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(name, "1")  # Our own threads fill the cores.
     status = main()
     gc.freeze()  # Spares the last collection, of everything.
     return status

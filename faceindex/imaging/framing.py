@@ -67,7 +67,7 @@ def frame(grey: np.ndarray, framing: Framing, box: Numbers = None, eyes: Numbers
             from faceindex.imaging.detect import main_face
 
             box = main_face(grey)
-    return _resample(grey, _locate(width, height, framing, box, eyes), framing.size)
+    return _resample(grey, _locate(width, height, framing, _key(box), _key(eyes)), framing.size)
 
 
 def aspect(shape: tuple[int, ...], framing: Framing, box: Numbers = None, eyes: Numbers = None) -> float:
@@ -93,7 +93,7 @@ def read_face(data: bytes, framing: Framing, box: Numbers = None, eyes: Numbers 
     width, height = header.width, header.height
     if header.has_exif:
         height, width = grey.shape[0] * reduction, grey.shape[1] * reduction
-    return _resample(grey, _locate(width, height, framing, box, eyes), framing.size, reduction)
+    return _resample(grey, _locate(width, height, framing, _key(box), _key(eyes)), framing.size, reduction)
 
 
 def _key(numbers: Numbers) -> tuple[float, ...] | None:
@@ -114,6 +114,7 @@ def _reduction(header: JpegHeader, framing: Framing, box: Numbers, eyes: Numbers
     return math.gcd(factor, header.width, header.height) if header.has_exif else factor
 
 
+@lru_cache(maxsize=256)
 def _locate(width: int, height: int, framing: Framing, box: Numbers, eyes: Numbers) -> _Region:
     """The face's region, refused if it is not in the image."""
     region = _region(width, height, framing, box, eyes)

@@ -11,6 +11,7 @@ from threadpoolctl import ThreadpoolController
 class _OneBlasThread:
     """One BLAS thread gives the same sums on a machine of any size, and our own threads fill the cores.
 
+    More would also spin while they wait for one another, at many times the cost on a busy machine.
     The limit is process-wide, so the last of several jobs to finish is the one that lifts it.
     """
 

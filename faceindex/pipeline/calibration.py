@@ -9,7 +9,8 @@ from dask.delayed import Delayed
 from faceindex.errors import InputError
 from faceindex.imaging.descriptors import likeness, likeness_floor
 from faceindex.pipeline.fitting import Fitter
-from faceindex.pipeline.searching import FOLDS, People, Searches, Side, by_fold, encoded
+from faceindex.pipeline.rows import on_block
+from faceindex.pipeline.searching import FOLDS, People, Searches, Side, by_fold
 from faceindex.retrieval.thresholds import FEW_SUBJECTS, ImpostorTail
 from faceindex.subspace.projection import Projection
 
@@ -26,17 +27,20 @@ def calibrate(
     named = _named(people)
     sample, floor = _sample(people, folds, named), -1.0
     if descriptor and len(sample):
-        sampled = rows.where(np.isin(np.arange(len(rows)), sample)).map(
-            _likeness, 1, descriptor, projection.mean
-        )
-        likenesses = np.concatenate(runner.compute(sampled.blocks))
+        masks = rows.split(np.isin(np.arange(len(rows)), sample))
+        tasks = [
+            on_block(_likeness, block, np.flatnonzero(mask), descriptor, projection.mean)
+            for block, mask in zip(rows.blocks, masks, strict=True)
+            if mask.any()
+        ]
+        likenesses = np.concatenate(runner.compute(tasks))
         floor = likeness_floor(likenesses)
         sample = sample[likenesses >= floor]  # The others get no name in any case.
 
     def search(folds: np.ndarray, measure: Measure, fold: int) -> np.ndarray:
         probes = sample[folds[sample] == fold]
         try:
-            codes = encoded(rows, fitter.refit(folds != fold, projection.scale))
+            _, codes = fitter.refit(folds != fold, projection.scale)
         except InputError:  # Too little is left to fit anything.
             return np.full(len(probes), np.inf)
         searches = Searches(
@@ -53,10 +57,9 @@ def calibrate(
     return ImpostorTail.fit(strangers, people.owners[sample], len(rows), mated), floor
 
 
-def _likeness(block: np.ndarray, descriptor: str, mean: np.ndarray) -> np.ndarray:
-    return np.concatenate(
-        [likeness(descriptor, part, mean) for part in np.array_split(block, 1 + len(block) // 64)]
-    )
+def _likeness(block: np.ndarray, places: np.ndarray, descriptor: str, mean: np.ndarray) -> np.ndarray:
+    parts = np.array_split(places, 1 + len(places) // 64)
+    return np.concatenate([likeness(descriptor, block[part], mean) for part in parts])
 
 
 def _named(people: People) -> np.ndarray:

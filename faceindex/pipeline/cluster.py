@@ -11,12 +11,12 @@ from typing import Any
 import dask
 from distributed import Client, KilledWorker
 from distributed.client import FutureCancelledError
-from distributed.system import MEMORY_LIMIT
 
 import faceindex
 from faceindex.errors import ClusterError, InputError
 from faceindex.kernels.blas import one_blas_thread
 from faceindex.locations import filesystem
+from faceindex.machine import usable_memory
 from faceindex.pipeline.local import local_client
 from faceindex.pipeline.runner import Runner, progress_bars
 from faceindex.settings import Cluster, pick
@@ -26,6 +26,7 @@ _CONNECT_SECONDS, _WORKER_SECONDS = 10, 600
 _LOCAL_SETTINGS = {
     "distributed.admin.large-graph-warning-threshold": "2GB",
     "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.tick.interval": "500ms",  # Each tick takes the GIL from the threads at work.
     "distributed.worker.profile.enabled": False,
     # The dashboards' routes import Bokeh and more, which a batch job does not need.
     "distributed.scheduler.http.routes": [],
@@ -64,7 +65,7 @@ def start(options: Mapping[str, Any], rows: int, reach: Sequence[str]) -> Iterat
                 client,
                 workers=len(workers),
                 threads=max(worker["nthreads"] for worker in workers),
-                memory=min(worker["memory_limit"] or MEMORY_LIMIT for worker in workers),
+                memory=min(worker["memory_limit"] or usable_memory() for worker in workers),
                 bars=stack.enter_context(progress_bars()),
             )
         except KilledWorker as error:

@@ -24,12 +24,12 @@ def peak_bytes(solver: str, rows: int, width: int, count: int) -> float:
 
 
 def _seconds(solver: str, rows: int, width: int, count: int) -> float:
-    """Rough seconds, good enough to rank the solvers. The eigenproblems do not run in parallel."""
+    """Rough seconds on two AVX2 cores, good enough to rank the solvers on any CPU."""
     side, block = min(rows, width), block_width(count)
     if solver == "subspace":
-        return 3 * (rows * width * (7e-12 * block + 5e-10) + 1e-9 * width * block**2)
+        return rows * width * (2.5e-11 * block + 1e-9) + 4e-9 * width * block**2
     eigen = 6e-10 * count * side**2 if uses_lanczos(side, count) else 1e-10 * side**3
-    return rows * width * (7e-13 * side + 5e-10) + eigen
+    return rows * width * (2.5e-12 * side + 5e-10) + eigen
 
 
 def choose_solver(solver: str, rows: int, width: int, count: int, memory: float) -> str:

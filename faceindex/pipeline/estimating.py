@@ -4,10 +4,10 @@ from functools import partial
 
 import dask.array as da
 import numpy as np
-from distributed.system import MEMORY_LIMIT
 
 from faceindex.errors import InputError
 from faceindex.kernels.blas import one_blas_thread
+from faceindex.machine import usable_memory
 from faceindex.pipeline.fitting import Fitter, Training
 from faceindex.pipeline.rows import Rows, block_rows
 from faceindex.pipeline.runner import Runner, task
@@ -51,7 +51,7 @@ def fit_matrix(matrix: Matrix, labels: np.ndarray, recipe: Recipe) -> tuple[Desi
     matrix = _as_bytes(matrix) if isinstance(matrix, np.ndarray) else matrix
     training = Training(_chunked(matrix), labels, precision=np.float64)
     # An array that is here already is not worth sending to a cluster.
-    runner = Runner(memory=MEMORY_LIMIT, scheduler=None if isinstance(matrix, da.Array) else "threads")
+    runner = Runner(memory=usable_memory(), scheduler=None if isinstance(matrix, da.Array) else "threads")
     with one_blas_thread():
         fitter = Fitter(runner, training, recipe)
         design, after_pca = fitter.solve()

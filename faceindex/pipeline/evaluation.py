@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from faceindex.errors import InputError
 from faceindex.model import Model
-from faceindex.pipeline.fitting import Fitter, Training
+from faceindex.pipeline.fitting import Fitter, Training, encoded
 from faceindex.pipeline.loading import Held
 from faceindex.pipeline.modelling import stored_features
-from faceindex.pipeline.rows import Rows
+from faceindex.pipeline.rows import Rows, Shuffled
 from faceindex.pipeline.runner import Runner, task
-from faceindex.pipeline.searching import Outcome, People, Searches, Side, by_fold, encoded
+from faceindex.pipeline.searching import Outcome, People, Searches, Side, by_fold
 from faceindex.retrieval.metrics import Histogram
 from faceindex.sources.entries import DIGEST
 from faceindex.storage.manifest import Manifest
@@ -92,13 +92,14 @@ class Evaluation:
         )
 
     def _searches(self, folds: _Folds, match: str, fold: int) -> Searches:
-        projection, codes = self.model.projection, self._codes
+        projection = self.model.projection
+        codes: Rows | Shuffled = self._codes
         if fold != STORED:
             try:
-                projection = self._fitter.refit(folds.training != fold, projection.scale)
+                projection, codes = self._fitter.refit(folds.training != fold, projection.scale)
             except InputError as error:
                 raise InputError(f"too few images to cross-fit ({error}): use --as-indexed") from None
-            codes = encoded(self._features, projection)
+            codes = codes if self._trained.all() else encoded(self._features, projection)
         probe_codes = encoded(self._probe_features, projection) if self._probe_features else codes
         enrolled = np.ones(len(self.catalog), bool)
         if fold != STORED and not folds.enrolled:

@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 
 from faceindex.errors import InputError
-from faceindex.pipeline.rows import Rows, by_subject
+from faceindex.pipeline.rows import Rows, Shuffled, by_subject
 from faceindex.pipeline.runner import Runner, fold, shared, task
 from faceindex.pipeline.solvers import principal_components
 from faceindex.settings import Recipe
-from faceindex.subspace.design import Design, Support, plan, settle
+from faceindex.subspace.design import PRESETS, Design, Support, plan, settle
 from faceindex.subspace.eigen import Pca
-from faceindex.subspace.linear import CentredProduct
+from faceindex.subspace.linear import CentredProduct, rounded
 from faceindex.subspace.methods import transformation
-from faceindex.subspace.projection import CODE_PEAK, Projection, normalise
+from faceindex.subspace.projection import CODE_PEAK, Projection, normalise, quantise
 from faceindex.subspace.scatter import Scatter, extent, merge_sums, scatter_block
 
-_GROUP_VALUES = 4 << 20  # PCA scores in a block of whole subjects.
+_GROUP_VALUES, _GROUP_ROWS = 4 << 20, 16_384  # The most PCA scores in a block of whole subjects.
+_DIGITS = 2  # 16 bits are ample for what ends as 8.
 _SHARED_IMAGES, _SHARED_ROWS_A_COLUMN = 2500, 50
 
 
@@ -42,12 +43,30 @@ def _scores(block: np.ndarray, project: CentredProduct, precision: type) -> np.n
 
 
 def scores_of(rows: Rows, mean: np.ndarray, axes: np.ndarray, precision: type) -> Rows:
-    return rows.map(_scores, axes.shape[1], shared(CentredProduct(mean, axes)), precision)
+    project = CentredProduct(mean, axes, 3 if precision is np.float64 else _DIGITS)
+    return rows.map(_scores, axes.shape[1], shared(project), precision)
+
+
+def _codes(block: np.ndarray, projection: Projection) -> np.ndarray:
+    return projection.encode(block)
+
+
+def encoded(rows: Rows, projection: Projection) -> Rows:
+    return rows.map(_codes, projection.matrix.shape[1], shared(projection))
+
+
+def _coordinates(scores: np.ndarray, after_pca: Projection) -> np.ndarray:
+    return normalise(
+        (scores[:, : len(after_pca.mean)] - after_pca.mean) @ after_pca.matrix, after_pca.unit_length
+    )
 
 
 def _extent(scores: np.ndarray, labels: np.ndarray, after_pca: Projection) -> tuple[float, float]:
-    coordinates = (scores[:, : len(after_pca.mean)] - after_pca.mean) @ after_pca.matrix
-    return extent(normalise(coordinates, after_pca.unit_length), labels)
+    return extent(_coordinates(scores, after_pca), labels)
+
+
+def _score_codes(scores: np.ndarray, after_pca: Projection, scale: float) -> np.ndarray:
+    return quantise(_coordinates(scores, after_pca), scale)
 
 
 class Space:
@@ -55,26 +74,32 @@ class Space:
 
     def __init__(self, runner: Runner, training: Training, dims: int, solver: str) -> None:
         self.runner, self.training = runner, training
-        rows = training.rows
-        self.pca: Pca = principal_components(runner, rows, dims, solver)
-        dims = len(self.pca.variances)
-        scores = scores_of(rows, self.pca.mean, self.pca.axes, training.precision)
-        self._images = by_subject(training.labels, _GROUP_VALUES // dims)
-        self._blocks = runner.persist(scores.regroup(self._images).blocks)
+        self.pca: Pca = principal_components(runner, training.rows, dims, solver)
+        self._images = by_subject(training.labels, min(_GROUP_VALUES // len(self.pca.variances), _GROUP_ROWS))
+        self._held: Rows | None = None
+        self._lock = threading.Lock()
+
+    def _scores(self) -> Rows:
+        with self._lock:
+            if self._held is None:
+                rows, precision = self.training.rows, self.training.precision
+                scores = scores_of(rows, self.pca.mean, self.pca.axes, precision).regroup(self._images)
+                self._held = replace(scores, blocks=self.runner.persist(scores.blocks))
+        return self._held
+
+    def codes(self, after_pca: Projection, scale: float) -> Shuffled:
+        """The training rows' codes, from their scores: far less work than from the rows."""
+        codes = self._scores().map(_score_codes, after_pca.matrix.shape[1], shared(after_pca), scale)
+        return Shuffled(codes, np.argsort(np.concatenate(self._images), kind="stable"))
 
     def scatter(self, keep: np.ndarray | None = None) -> Scatter:
-        """Of the images kept. Z is factored by `tsqr`, over the triangle that each block leaves of it."""
-        import dask.array as da
-
+        """Of the images kept. Each block is reduced to a triangle, and those to one: a tall-skinny QR."""
         labels = self.training.labels if keep is None else np.where(keep, self.training.labels, -1)
-        dims = len(self.pca.variances)
         parts = [
             task(scatter_block, block, labels[images])
-            for block, images in zip(self._blocks, self._images, strict=True)
+            for block, images in zip(self._scores().blocks, self._images, strict=True)
         ]
-        stack = da.concatenate([da.from_delayed(part[0], (dims, dims), np.float64) for part in parts])
-        factor = da.linalg.tsqr(stack.rechunk((8 * dims, dims)))[1].to_delayed(optimize_graph=False).item()
-        return self.runner.result(task(Scatter.of, factor, fold(merge_sums, [part[1] for part in parts])))
+        return self.runner.result(task(Scatter.of, fold(merge_sums, parts)))
 
     def after_pca(self, design: Design, scatter: Scatter) -> Projection:
         """The method's projection of the scores. Directions are taken from the middle of the subjects."""
@@ -94,7 +119,7 @@ class Space:
         """The largest training coordinate, and the largest distance from a subject's mean."""
         tasks = [
             task(_extent, block, self.training.labels[images], after_pca)
-            for block, images in zip(self._blocks, self._images, strict=True)
+            for block, images in zip(self._scores().blocks, self._images, strict=True)
         ]
         peak, radius = np.max(self.runner.compute(tasks), axis=0)
         return float(peak), float(radius)
@@ -125,7 +150,10 @@ class Fitter:
     def solve(self, keep: np.ndarray | None = None) -> tuple[Design, Projection]:
         """The dimensions and the projection after PCA, for all the images or those kept."""
         space = self.space()
-        support, scatter = self.training.support(), space.scatter(keep)
+        support, recipe = self.training.support(), self.recipe
+        # Plain eigenfaces need no scatter, and so no pass for the scores.
+        plain = recipe.method == "eigenfaces" and not PRESETS[recipe.preset].unit_length
+        scatter = Scatter.empty(len(space.pca.variances)) if plain else space.scatter(keep)
         if keep is not None:
             support = replace(self.training.support(keep), pca_rank=support.pca_rank)
         design = settle(self.recipe, support, space.pca, scatter, self._strict and keep is None)
@@ -134,16 +162,27 @@ class Fitter:
     def fit(self) -> Fitted:
         design, after_pca = self.solve()
         peak, radius = self.space().extent(after_pca)
-        return Fitted(design, self.space().with_pca(after_pca, CODE_PEAK / peak), radius * CODE_PEAK / peak)
+        scale = CODE_PEAK / peak
+        return Fitted(design, self._rounded(self.space().with_pca(after_pca, scale)), radius * scale)
 
-    def refit(self, keep: np.ndarray, scale: float) -> Projection:
-        """The projection that the kept images alone would give, on the full model's scale."""
+    def refit(self, keep: np.ndarray, scale: float) -> tuple[Projection, Rows | Shuffled]:
+        """The projection that the kept images alone would give, on the full model's scale, and its codes
+        for all the training images."""
         if keep.sum() < 2:
             raise InputError("fitting needs at least two images")
         if self._shares_pca():
-            return self.space().with_pca(self.solve(keep)[1], scale)
+            after_pca = self.solve(keep)[1]
+            return self._rounded(self.space().with_pca(after_pca, scale)), self.space().codes(
+                after_pca, scale
+            )
         fitter = Fitter(self.runner, self.training.where(keep), self.recipe, strict=False)
-        return fitter.space().with_pca(fitter.solve()[1], scale)
+        projection = self._rounded(fitter.space().with_pca(fitter.solve()[1], scale))
+        return projection, encoded(self.training.rows, projection)
+
+    def _rounded(self, projection: Projection) -> Projection:
+        if not self.training.rows.is_bytes:
+            return projection
+        return replace(projection, matrix=rounded(projection.matrix, _DIGITS))
 
     def _shares_pca(self) -> bool:
         """Whether a fold may use the PCA of all images. A held-out row that shaped the PCA projects longer

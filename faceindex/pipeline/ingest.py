@@ -126,7 +126,7 @@ def _store(stage: Stage, receipt: str, url: str, framing: Framing, batches: list
         "skipped": sum(batch.skipped for batch in batches),
     }
     if len(catalog):
-        data = np.concatenate([batch.data for batch in batches])
+        data = [batch.data for batch in batches]
         segment = write_segment(stage, url, typical_aspect(catalog, framing), data, catalog)
         result["segment"] = asdict(segment)
         write_receipt(stage, receipt, result, segment.objects())

@@ -16,7 +16,7 @@ from faceindex.settings import Framing
 from faceindex.sources import Listing, Loaded, load
 from faceindex.sources.entries import in_zarr
 
-_FILES, _FILE_BYTES, _ROW_BYTES = 512, 16 << 20, 32 << 20  # The most that one task reads.
+_FILES, _FILE_BYTES, _ROW_BYTES = 1024, 16 << 20, 32 << 20  # The most that one task reads.
 _REJECTS_SHOWN = 5
 
 
@@ -28,7 +28,7 @@ def load_tasks(entries: pa.Table, framing: Framing) -> list[Delayed]:
 def _batches(entries: pa.Table, framing: Framing) -> Iterator[np.ndarray]:
     sizes = entries["_bytes"].fill_null(0).to_numpy()
     if not in_zarr(entries):
-        files = _FILES // 32 if framing.detect else min(_FILES, len(entries) // 8 + 32)
+        files = _FILES // 64 if framing.detect else min(_FILES, len(entries) // 8 + 32)
         shares = np.maximum(sizes / _FILE_BYTES, 1 / files)
     else:
         shares = sizes / _ROW_BYTES

@@ -10,36 +10,59 @@ import threading
 import types
 from collections.abc import Iterator
 from multiprocessing import resource_tracker
+from typing import NamedTuple
 
 import dask
-from dask.utils import parse_bytes
+from dask.utils import format_bytes, parse_bytes
 from distributed import Client, LocalCluster
 from distributed.comm import inproc
-from distributed.system import MEMORY_LIMIT
 
 from faceindex.errors import InputError
-from faceindex.retrieval.gallery import usable_cores
+from faceindex.machine import usable_cores, usable_memory
 from faceindex.settings import Cluster
 
 _THREADS_A_PROCESS = 4  # More would queue for the GIL while decoding.
 _MODEST_ROWS = 500_000
+_WORKER_BYTES = 4e9  # What any fit that `auto` chooses fits in.
+_THREAD_BYTES, _LEAST_BYTES = 400e6, 500e6
 _LOOPBACK = "127.0.0.1:0"
+
+
+class Size(NamedTuple):
+    processes: bool  # If not, the one worker runs in ours.
+    workers: int
+    threads: int  # Of each,
+    memory: int  # and its bytes.
+
+
+def local_size(settings: Cluster, rows: int, cores: int, memory: int) -> Size:
+    """As many of the cores as the memory can keep busy."""
+    try:
+        limit = parse_bytes(settings.memory_limit) if settings.memory_limit else None
+    except ValueError:
+        raise InputError(f"--memory-limit {settings.memory_limit}: give a size such as 3GB") from None
+    if limit is not None and limit < _LEAST_BYTES:
+        raise InputError(f"--memory-limit {settings.memory_limit}: a worker needs 500MB or more")
+    affordable = max(1, int(memory // (limit or _WORKER_BYTES)))
+    workers = settings.workers or min(-(-cores // _THREADS_A_PROCESS), affordable)
+    # The kernels release the GIL, so threads do a modest job with no processes to start. A large one needs
+    # workers that spill to disk.
+    modest = rows <= (_MODEST_ROWS if workers == 1 else _MODEST_ROWS // 100)
+    processes = bool(settings.workers or limit or not modest)
+    workers = workers if processes else 1
+    each = limit or memory // workers
+    if settings.workers and each < _LEAST_BYTES:
+        raise InputError(
+            f"--workers {workers} leaves each {format_bytes(each)} of the {format_bytes(memory)} here, "
+            "and a worker needs 500MB or more"
+        )
+    threads = 1 if settings.workers else min(-(-cores // workers), max(1, int(each // _THREAD_BYTES)))
+    return Size(processes, workers, threads, each)
 
 
 @contextlib.contextmanager
 def local_client(settings: Cluster, rows: int) -> Iterator[Client]:
-    cores = usable_cores()
-    # The kernels release the GIL, so threads do a modest job with no processes to start. A large one needs
-    # workers that spill to disk.
-    modest = rows <= (_MODEST_ROWS if cores <= _THREADS_A_PROCESS else _MODEST_ROWS // 100)
-    processes = bool(settings.workers or settings.memory_limit or not modest)
-    workers = settings.workers or (-(-cores // _THREADS_A_PROCESS) if processes else 1)
-    try:
-        memory = parse_bytes(settings.memory_limit or MEMORY_LIMIT // workers)
-    except ValueError:
-        raise InputError(f"--memory-limit {settings.memory_limit}: give a size such as 3GB") from None
-    if memory < 500e6:
-        raise InputError(f"--memory-limit {settings.memory_limit}: a worker needs 500MB or more")
+    processes, workers, threads, memory = local_size(settings, rows, usable_cores(), usable_memory())
     # In-process addresses are only labels, but Dask would look up a route to the internet to make them.
     inproc.global_manager._ip = inproc.global_manager._ip or "127.0.0.1"
     with contextlib.ExitStack() as stack:
@@ -52,7 +75,7 @@ def local_client(settings: Cluster, rows: int) -> Iterator[Client]:
         with _interrupts_held():
             cluster = LocalCluster(
                 n_workers=workers,
-                threads_per_worker=1 if settings.workers else -(-cores // workers),
+                threads_per_worker=threads,
                 processes=processes,
                 # In our own process, Dask would count the caller's memory too, and could pause for ever.
                 memory_limit=memory if processes else 0,

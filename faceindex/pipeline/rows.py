@@ -58,6 +58,10 @@ class Rows:
     def __len__(self) -> int:
         return sum(self.sizes)
 
+    @property
+    def row_bytes(self) -> int:
+        return self.width * (1 if self.is_bytes else 8)
+
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """A value for each row, cut as the blocks are."""
         return np.split(values, np.cumsum(self.sizes)[:-1])
@@ -78,7 +82,7 @@ class Rows:
 
     def coalesced(self) -> "Rows":
         """The same rows, with small blocks joined."""
-        groups = list(self.groups(block_rows(self.width * (1 if self.is_bytes else 8))))
+        groups = list(self.groups(block_rows(self.row_bytes)))
         blocks = [_lazily(_stack, group.blocks) if group.blocks[1:] else group.blocks[0] for group in groups]
         return replace(self, blocks=blocks, sizes=[len(group) for group in groups])
 
@@ -108,6 +112,17 @@ class Rows:
             in_order = (np.diff(rows) > 0).all()
             blocks.append(task(_stack, pieces) if in_order else task(_take, pieces, np.argsort(order)))
         return replace(self, blocks=blocks, sizes=[len(rows) for rows in groups])
+
+
+@dataclass(frozen=True)
+class Shuffled:
+    """Rows that are held in another order."""
+
+    held: Rows
+    places: np.ndarray  # Where each row is among them.
+
+    def regroup(self, groups: Sequence[np.ndarray]) -> Rows:
+        return self.held.regroup([self.places[rows] for rows in groups])
 
 
 def by_subject(labels: np.ndarray, about: int) -> list[np.ndarray]:

@@ -13,7 +13,7 @@ import dask
 from dask.delayed import Delayed
 from dask.utils import funcname
 
-from faceindex.retrieval.gallery import usable_cores
+from faceindex.machine import usable_cores
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -55,9 +55,13 @@ class Runner:
     bars: "Progress | None" = None
     scheduler: str | None = None
 
+    @property
+    def _local(self) -> dict[str, Any]:
+        return {"scheduler": self.scheduler, "num_workers": self.threads} if self.scheduler else {}
+
     def compute(self, tasks: Sequence[Any], label: str | None = None) -> list[Any]:
         if self.client is None:
-            return list(dask.compute(*tasks, scheduler=self.scheduler))
+            return list(dask.compute(*tasks, **self._local))
         from distributed import as_completed
 
         futures = self.client.compute(list(tasks))
@@ -71,11 +75,11 @@ class Runner:
     def result(self, single: Any) -> Any:
         return self.compute([single])[0]
 
-    def persist(self, tasks: Sequence[Delayed]) -> list[Delayed]:
+    def persist(self, tasks: Sequence[Delayed]) -> list[Any]:
         """Start the tasks and keep their results on the workers. Dask redoes any that a worker loses."""
         if self.client and tasks:
             return self.client.persist(list(tasks))
-        return list(dask.persist(*tasks, scheduler=self.scheduler))
+        return list(dask.persist(*tasks, **self._local))
 
     @contextlib.contextmanager
     def as_default(self) -> Iterator[None]:

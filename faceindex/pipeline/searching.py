@@ -1,5 +1,6 @@
 """Labelled searches on the cluster, over blocks of probes and blocks of whole subjects."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,17 +10,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dask.delayed import Delayed
 
-from faceindex.pipeline.rows import Rows, by_subject
-from faceindex.pipeline.runner import Runner, fold, shared, task
+from faceindex.pipeline.rows import Rows, Shuffled, by_subject
+from faceindex.pipeline.runner import Runner, fold, task
 from faceindex.retrieval import searches
 from faceindex.retrieval.metrics import Histogram, average_precision
 from faceindex.retrieval.searches import Coded, Impostors, Mates, References
 from faceindex.sources.entries import DIGEST
-from faceindex.subspace.projection import Projection
 
+_Searched = Iterator[tuple[Delayed, Delayed, list[Delayed]]]  # Probes, their mates, and impostors by block.
 FOLDS = 5
 _GALLERY_ROWS = 262_144
 _PROBE_ROWS = 1024, 8192
+_PAIRED_ROWS = 2048, 65_536  # In a block that is both probes and gallery,
+_PAIRED_MATES = 128  # all of whose distances to their mates must fit in memory.
 
 
 def subject_labels(catalog: pa.Table) -> np.ndarray:
@@ -61,9 +64,12 @@ class People:
 class Side(NamedTuple):
     """The gallery or the probes: codes as tasks, who they are, and which rows take part."""
 
-    codes: Rows
+    codes: Rows | Shuffled
     people: People
     rows: np.ndarray
+
+    def by_subject(self, about: int) -> list[np.ndarray]:
+        return [self.rows[group] for group in by_subject(self.people.owners[self.rows], about)]
 
     def blocks(self, groups: list[np.ndarray]) -> list[Delayed]:
         blocks = self.codes.regroup(groups).blocks
@@ -100,14 +106,6 @@ def by_fold(runner: Runner, search: Callable[[int], np.ndarray], folds: np.ndarr
     return distances
 
 
-def encoded(rows: Rows, projection: Projection) -> Rows:
-    return rows.map(_codes, projection.matrix.shape[1], shared(projection))
-
-
-def _codes(block: np.ndarray, projection: Projection) -> np.ndarray:
-    return projection.encode(block)
-
-
 def _part(probes: Coded, start: int, stop: int) -> Coded:
     return Coded(*(array[start:stop].copy() for array in probes))
 
@@ -123,20 +121,38 @@ class Searches:
     """The graphs for some probes against a gallery. No task holds more than a block of each."""
 
     def __init__(self, gallery: Side, probes: Side, match: str) -> None:
-        groups = [gallery.rows[g] for g in by_subject(gallery.people.owners[gallery.rows], _GALLERY_ROWS)]
+        groups = gallery.by_subject(_GALLERY_ROWS)
+        same = (
+            match == "nearest" and probes.codes is gallery.codes and np.array_equal(probes.rows, gallery.rows)
+        )
+        self._both = gallery if same else None
         self.references = [task(References.of, block, match) for block in gallery.blocks(groups)]
         self._probes = list(_probe_blocks(probes, gallery.people.owners[[group[0] for group in groups]]))
         self._seed = int(probes.rows[0])
 
     def outcome(self, max_rank: int) -> tuple[Delayed, Delayed]:
         """The Outcome, and the Histogram of genuine pairs."""
+        both = self._both
+        if both and min(max_rank, np.bincount(both.people.owners[both.rows]).max()) <= _PAIRED_MATES:
+            searched = _each_pair_once(both, max_rank)
+        else:
+            searched = self._each_probe(max_rank)
         outcomes, genuine = [], []
-        for probes, home in self._probes:
-            mates = task(searches.find_mates, probes, self.references[home], max_rank)
-            parts = [task(_impostors, probes, block, mates, max_rank) for block in self.references]
-            outcomes.append(task(_outcome, probes, mates, fold(searches.merge_impostors, parts), max_rank))
+        for probes, mates, impostors in searched:
+            outcomes.append(
+                task(_outcome, probes, mates, fold(searches.merge_impostors, impostors), max_rank)
+            )
             genuine.append(mates.pairs)
         return task(Outcome.merge, outcomes), fold(Histogram.merge, genuine)
+
+    def _each_probe(self, max_rank: int) -> _Searched:
+        for probes, home in self._probes:
+            mates = task(searches.find_mates, probes, self.references[home], max_rank)
+            yield (
+                probes,
+                mates,
+                [task(_impostors, probes, block, mates, max_rank) for block in self.references],
+            )
 
     def nearest_impostors(self) -> Delayed:
         """For each probe, in the order of their rows: the squared distance to the nearest other subject."""
@@ -169,6 +185,19 @@ class Searches:
         references = runner.persist(self.references)
         for probes in runner.persist([probes for probes, _ in self._probes]):
             yield from runner.compute([task(_table, probes, block) for block in references])
+
+
+def _each_pair_once(side: Side, max_rank: int) -> _Searched:
+    """For probes that are the gallery: two blocks meet in one task, which serves both."""
+    blocks = side.blocks(side.by_subject(int(np.clip(len(side.rows) // 8 + 1, *_PAIRED_ROWS))))
+    mates = [task(searches.find_mates, b, task(References.of, b, "nearest"), max_rank) for b in blocks]
+    within = [task(searches.impostors_within, *own, max_rank) for own in zip(blocks, mates, strict=True)]
+    found = {(i, i): part for i, part in enumerate(within)}
+    for i, j in itertools.combinations(range(len(blocks)), 2):
+        pair = task(searches.impostors_between, *([of[i], of[j]] for of in (blocks, mates, within)), max_rank)
+        found[i, j], found[j, i] = pair[0], pair[1]
+    for i, block in enumerate(blocks):
+        yield block, mates[i], [found[i, j] for j in range(len(blocks))]
 
 
 def _probe_blocks(probes: Side, first_owners: np.ndarray) -> Iterator[tuple[Delayed, int]]:

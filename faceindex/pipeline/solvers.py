@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from faceindex.kernels.products import MAX_DEPTH
-from faceindex.kernels.tile import SHIFT
+from faceindex.kernels.products import MAX_GRAM_ROWS
 from faceindex.pipeline import costs
 from faceindex.pipeline.rows import Block, Rows, load, on_block
 from faceindex.pipeline.runner import Runner, fold, shared, task
 from faceindex.subspace import eigen, moments
 from faceindex.subspace.eigen import Pca
-from faceindex.subspace.linear import CentredProduct, weighted_sums
+from faceindex.subspace.linear import MID_GREY, CentredProduct, rounded, weighted_sums
 
 _FLOAT_GROUP = 32_768  # Rows a task. Fixed, since the grouping of float sums shows in their last bits.
 _SMALL = 10**7  # Values in a matrix over which passes cost next to nothing.
-_ANGLE = np.radians(1)  # Before the last half pass, which cuts it to under a third.
+_ANGLE, _SMALL_ANGLE = np.radians(0.3), 1e-6
+_SAMPLE_BYTES = 128 << 20
 
 
 def principal_components(runner: Runner, rows: Rows, count: int, solver: str) -> Pca:
@@ -51,7 +51,7 @@ def _covariance(runner: Runner, rows: Rows, count: int) -> Pca:
     if rows.is_bytes:
         # Integer sums are exact in any grouping, so these groups may follow the cluster's size.
         share = max(sum(rows.sizes[: -(-len(rows.sizes) // lanes)]), _FLOAT_GROUP // 4)
-        mean, groups = None, list(rows.groups(min(share, MAX_DEPTH)))
+        mean, groups = None, list(rows.groups(min(share, MAX_GRAM_ROWS)))
     else:
         mean, groups = runner.result(_mean(rows)), list(rows.groups(_FLOAT_GROUP))
     parts: list[Any] = []
@@ -62,7 +62,7 @@ def _covariance(runner: Runner, rows: Rows, count: int) -> Pca:
         for group in groups[start : start + lanes]:
             parts = [task(moments.merge_moments, parts)] if len(parts) == 3 else parts
             parts.append(task(_moments, group.blocks, rows.width, mean))
-    return runner.result(task(_solve_covariance, parts, SHIFT if mean is None else mean, len(rows), count))
+    return runner.result(task(_solve_covariance, parts, MID_GREY if mean is None else mean, len(rows), count))
 
 
 def _row_products(left: Block, right: Block, mean: np.ndarray) -> np.ndarray:
@@ -116,23 +116,38 @@ def _scatter_times(blocks: list[Block], mean: np.ndarray, project: CentredProduc
     return sum(weighted_sums(block, mean, project(block), digits) for block in map(load, blocks))  # type: ignore[return-value]
 
 
+def _times(
+    runner: Runner, rows: Rows, mean: np.ndarray, digits: int, directions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """One pass. Any directions serve as long as they are known exactly, so they get a digit less."""
+    coarse = max(digits - 1, 1)
+    directions = rounded(directions, coarse) if rows.is_bytes else directions
+    project, groups = (
+        shared(CentredProduct(mean, directions, coarse)),
+        rows.groups(min(len(rows) // 8, _FLOAT_GROUP)),
+    )
+    parts = [task(_scatter_times, group.blocks, mean, project, digits) for group in groups]
+    return directions, runner.result(fold(sum, parts))
+
+
+def _sums_and_sample(block: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return moments.column_sums(block), block[places]
+
+
 def _subspace(runner: Runner, rows: Rows, count: int) -> Pca:
-    """A few streaming passes in d × k memory, from a start that a part of the rows gives cheaply."""
-    small = len(rows) * rows.width <= _SMALL
-    digits, tolerance = (3, 1e-7) if small else (2, _ANGLE)
-    mean = runner.result(_mean(rows))
-
-    def multiply(directions: np.ndarray, part: Rows = rows) -> np.ndarray:
-        project = shared(CentredProduct(mean, directions, digits))
-        groups = part.groups(min(len(part) // 8, _FLOAT_GROUP))
-        return runner.result(
-            fold(sum, [task(_scatter_times, g.blocks, mean, project, digits) for g in groups])
-        )
-
-    start = np.random.default_rng(0).standard_normal((rows.width, min(eigen.block_width(count), rows.width)))
-    step = max(6, len(rows.blocks) // 8)
-    if len(rows.blocks) > step:
-        part = replace(rows, blocks=rows.blocks[::step], sizes=rows.sizes[::step])
-        for _ in range(2):
-            start = multiply(eigen.orthonormal(start), part)
-    return Pca.of(mean, *eigen.iterate(multiply, start, count, tolerance), len(rows))
+    """Two or more passes in d × k memory, from a start that a sample of the rows gives cheaply."""
+    digits, tolerance = (3, _SMALL_ANGLE) if len(rows) * rows.width <= _SMALL else (2, _ANGLE)
+    step = max(6, len(rows) * rows.row_bytes // _SAMPLE_BYTES)
+    places = [np.flatnonzero(mask) for mask in rows.split(np.arange(len(rows)) % step == 0)]
+    read = runner.persist(
+        [on_block(_sums_and_sample, *pair) for pair in zip(rows.blocks, places, strict=True)]
+    )
+    mean = runner.result(fold(sum, [pair[0] for pair in read])) / len(rows)
+    sample = replace(rows, blocks=[pair[1] for pair in read], sizes=list(map(len, places)))
+    quarter = sample.where(np.arange(len(sample)) % 4 == 0)
+    start, width = np.empty((rows.width, 0)), min(eigen.block_width(count), rows.width)
+    for part in (quarter, quarter, sample.where(np.ones(len(sample), bool))):
+        start = eigen.warm_up(partial(_times, runner, part, mean, 1), start, width)
+    del read, sample, quarter, part  # The workers can let go of them.
+    pairs = eigen.iterate(partial(_times, runner, rows, mean, digits), start, count, tolerance)
+    return Pca.of(mean, *pairs, len(rows))

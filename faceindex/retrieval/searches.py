@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-from faceindex.retrieval.gallery import BATCH, Gallery, split_keys
-from faceindex.retrieval.kernel import FAR, Labels
+from faceindex.kernels.choice import chosen_tile
+from faceindex.kernels.compiling import compiled
+from faceindex.kernels.keepers import FAR, Identities, Tally, split_keys
+from faceindex.kernels.sweep import BATCH, Sweeper, squared_distance
+from faceindex.retrieval.gallery import Gallery
 from faceindex.retrieval.metrics import Histogram
 
 _PAIRS = 1 << 20  # Pairs listed at a time.
@@ -55,9 +57,10 @@ class Impostors(NamedTuple):
     ahead: np.ndarray  # For each mate, other subjects' references at least as close.
     distances: np.ndarray  # To the nearest one.
     rows: np.ndarray
+    bounds: np.ndarray  # No image beyond them, in any other block, can change a rank or the nearest.
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def pair_distances(probes: Coded, references: References, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """From probes[left] to references[right] less the probe's twins; infinite if nothing else is in it."""
     codes, sums, starts, twins = probes.codes, references.sums, references.starts, references.member_twins
@@ -69,11 +72,7 @@ def pair_distances(probes: Coded, references: References, left: np.ndarray, righ
             others -= twins[member] == probes.twins[probe]
         # A twin has the probe's own code, so it adds nothing to members × probe − sum.
         if members == 1:
-            narrow = np.int32(0)  # Several times faster, where it cannot overflow.
-            for place in range(codes.shape[1]):
-                gap = np.int16(codes[probe, place] - sums[reference, place])
-                narrow = np.int32(narrow + np.int32(gap) * np.int32(gap))
-            total = int(narrow)
+            total = squared_distance(codes[probe], sums[reference])
         else:
             total = 0
             for place in range(codes.shape[1]):
@@ -134,59 +133,77 @@ def subject_distances(probes: Coded, references: References) -> np.ndarray:
 
 def find_impostors(probes: Coded, references: References, mates: np.ndarray, max_rank: int) -> Impostors:
     """Count what comes ahead of each probe's `mates`, and find its nearest impostor."""
-    search = _ImageSearch(references) if references.sums.dtype == np.int8 else _MeanSearch(references)
-    enough = np.where(np.isfinite(mates), mates, -1).max(axis=1)
-    parts = []
-    for start in range(0, len(mates), BATCH):
-        batch = slice(start, start + BATCH)
-        distances, found = search(Coded(*(array[batch] for array in probes)), max_rank, enough[batch])
-        ahead = _count_ahead(distances, references.owners[found], mates[batch])
-        nearest = np.where(np.isfinite(distances[:, 0]), references.rows[found[:, 0]], -1)
-        parts.append((*ahead, distances[:, 0].copy(), nearest))
-    return Impostors(*map(np.concatenate, zip(*parts, strict=True)))
+    if references.sums.dtype != np.int8:
+        return _find_means(probes, references, mates, max_rank)
+    gallery = Identities(references.owners, references.member_twins)
+    tally = Tally.empty(_identities(probes), gallery, mates, max_rank, np.full(len(mates), FAR))
+    Sweeper(chosen_tile(), references.sums).sweep(probes.codes, tally)
+    return _impostors(tally, references.rows)
+
+
+def impostors_within(block: Coded, mates: Mates, max_rank: int) -> Impostors:
+    """The same for a block of images against itself. Each pair is measured once."""
+    who = _identities(block)
+    tally = Tally.empty(who, who, mates.distances, max_rank, np.full(len(block.rows), FAR))
+    Sweeper(chosen_tile(), block.codes).sweep_both_ways(block.codes, tally, tally)
+    return _impostors(tally, block.rows)
+
+
+def impostors_between(
+    blocks: list[Coded], mates: list[Mates], within: list[Impostors], max_rank: int
+) -> list[Impostors]:
+    """The same for two blocks, each against the other. What each found within itself bounds its search."""
+    tallies = [
+        Tally.empty(_identities(own), _identities(other), mate.distances, max_rank, found.bounds)
+        for own, other, mate, found in zip(blocks, blocks[::-1], mates, within, strict=True)
+    ]
+    Sweeper(chosen_tile(), blocks[1].codes).sweep_both_ways(blocks[0].codes, *tallies)
+    return [_impostors(tally, other.rows) for tally, other in zip(tallies, blocks[::-1], strict=True)]
+
+
+def _identities(block: Coded) -> Identities:
+    return Identities(block.owners, block.twins)
+
+
+def _impostors(tally: Tally, rows: np.ndarray) -> Impostors:
+    distances, nearest = split_keys(tally.nearest)
+    found = distances < FAR
+    ahead = tally.between.cumsum(axis=1, dtype=np.int32)
+    return Impostors(
+        tally.subjects,
+        ahead,
+        np.where(found, distances, np.inf),
+        np.where(found, rows[nearest], -1),
+        tally.bounds,
+    )
 
 
 def merge_impostors(parts: list[Impostors]) -> Impostors:
-    subjects, ahead, distances, rows = map(np.stack, zip(*parts, strict=True))
+    subjects, ahead, distances, rows, bounds = map(np.stack, zip(*parts, strict=True))
     nearest = distances.argmin(axis=0), np.arange(distances.shape[1])
-    return Impostors(subjects.sum(axis=0), ahead.sum(axis=0), distances[nearest], rows[nearest])
+    return Impostors(
+        subjects.sum(axis=0), ahead.sum(axis=0), distances[nearest], rows[nearest], bounds.min(axis=0)
+    )
 
 
-@njit(cache=True, nogil=True)
-def _count_ahead(
-    distances: np.ndarray, owners: np.ndarray, mates: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    subjects, ahead = np.zeros(len(mates), np.int32), np.zeros(mates.shape, np.int32)
-    lowest = owners.min()
-    last_seen_by = np.full(owners.max() - lowest + 1, -1, np.int32)
-    for probe in range(len(mates)):
-        place = 0
-        for mate in range(mates.shape[1]):
-            if np.isinf(mates[probe, mate]):
-                break
-            while place < distances.shape[1] and distances[probe, place] <= mates[probe, mate]:
-                owner = owners[probe, place] - lowest
-                subjects[probe] += mate == 0 and last_seen_by[owner] != probe
-                last_seen_by[owner] = probe
-                place += 1
-            ahead[probe, mate] = place
-    return subjects, ahead
-
-
-class _ImageSearch:
-    """Sorted distances to the nearest other subjects' images, and which they are."""
-
-    def __init__(self, references: References) -> None:
-        self._gallery = Gallery(references.sums, Labels(references.owners, references.member_twins))
-
-    def __call__(self, probes: Coded, k: int, enough: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        keys = self._gallery.shortlist(probes.codes, k, Labels(probes.owners, probes.twins), enough)
-        distances, found = split_keys(keys)
-        return np.where(distances < FAR, distances, np.inf), found
+def _find_means(probes: Coded, references: References, mates: np.ndarray, max_rank: int) -> Impostors:
+    """Against subjects' means, of which one is the probe's mate."""
+    search, parts = _MeanSearch(references), []
+    enough = np.where(np.isfinite(mates), mates, -1)
+    for start in range(0, len(mates), BATCH):
+        batch = slice(start, start + BATCH)
+        distances, found = search(Coded(*(array[batch] for array in probes)), max_rank, enough[batch, 0])
+        ahead = (distances <= enough[batch]).sum(axis=1)
+        nearest = np.where(np.isfinite(distances[:, 0]), references.rows[found[:, 0]], -1)
+        parts.append((ahead, ahead[:, None], distances[:, 0].copy(), nearest, np.full(len(ahead), FAR)))
+    return Impostors(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class _MeanSearch:
-    """The same for subjects' means. The kernel shortlists rounded means, which are then measured exactly."""
+    """Sorted distances to the nearest other subjects' means, and which they are.
+
+    The kernel finds the nearest rounded means, which are then measured exactly.
+    """
 
     def __init__(self, references: References) -> None:
         means = references.sums / np.diff(references.starts)[:, None]
@@ -199,7 +216,7 @@ class _MeanSearch:
         size, length = len(self._gallery), 2 * k + 8
         while True:
             length = min(length, size)
-            rough, found = split_keys(self._gallery.shortlist(probes.codes, length)[:, :length])
+            rough, found = split_keys(self._gallery.keys(probes.codes, length))
             left = np.repeat(np.arange(len(found)), length)
             distances = pair_distances(probes, self._references, left, found.ravel()).reshape(found.shape)
             distances[self._references.owners[found] == probes.owners[:, None]] = np.inf

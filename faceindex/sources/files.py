@@ -9,9 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 from faceindex.errors import InputError
-from faceindex.locations import filesystem, is_remote, read_bytes
+from faceindex.locations import REQUESTS, filesystem, is_remote, read_bytes
 
-REQUESTS = 16  # In flight at once, for each caller.
 _FEW_FILES = 8  # Up to this many in a remote folder, asking for each beats listing the folder.
 _LASTING_ERRORS = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG}
 # Most are TIFF files whose first image is a thumbnail, which would decode without an error.
@@ -63,21 +62,20 @@ def _walk_disk(
     folder: str, prefix: str, chain: tuple[str, ...], wanted: Callable[[str], bool], warnings: list[str]
 ) -> Iterator[tuple[str, Status]]:
     """`chain` holds the real paths of the folders from the top down to this one."""
-    with os.scandir(folder) as scan:
-        children = list(scan)
-    for child in children:
+    for child in list(os.scandir(folder)):
         name = prefix + child.name
         try:
-            info = child.stat()
+            info = None if child.is_dir() else child.stat()  # The listing itself says what is a folder.
         except OSError as error:
             if error.errno not in _LASTING_ERRORS:
                 raise
             yield name, MISSING  # A link to nothing.
             continue
-        if stat.S_ISREG(info.st_mode):
-            yield name, _disk_status(info)
-        elif stat.S_ISDIR(info.st_mode) and wanted(child.name):
-            real = os.path.realpath(child) if child.is_symlink() else os.path.join(chain[-1], child.name)
+        if info:
+            if stat.S_ISREG(info.st_mode):
+                yield name, _disk_status(info)
+        elif wanted(child.name):
+            real = os.path.realpath(child) if child.is_symlink() else f"{chain[-1]}{os.sep}{child.name}"
             if child.is_symlink() and _leads_back(real, chain, wanted):
                 warnings.append(f"skipped the symlink {name!r}, which loops back into the source")
             else:
@@ -96,7 +94,7 @@ def statuses(urls: Sequence[str]) -> list[Status]:
     found: dict[str, Status] = {}
     folders = defaultdict(list)
     for url in urls:
-        if "://" in url and is_remote(url):
+        if is_remote(url):
             folders[url.rpartition("/")[0]].append(url)
     crowded = [folder for folder, held in folders.items() if len(held) > _FEW_FILES and not _is_web(folder)]
     for folder, listed in zip(crowded, concurrently(_list_remote, crowded), strict=True):
@@ -141,11 +139,11 @@ def _remote_status(info: dict[str, Any]) -> Status:
     return Status(f"{size}-{version}", size)
 
 
-def read(url: str, limit: int | None = None) -> bytes:
+def read(url: str, limit: int | None = None, size: int = 0) -> bytes:
     """A file's bytes, or its first `limit`. InputError says that a retry would fail too."""
     try:
         if limit is None:
-            return read_bytes(url)
+            return read_bytes(url, size)
         if not is_remote(url):
             with open(url, "rb", buffering=0) as file:
                 return file.read(limit)

@@ -72,9 +72,9 @@ def _load_files(
         if sizes[i] > MAX_FILE_BYTES:
             raise InputError(f"the file is over the limit of {MAX_FILE_BYTES:,} bytes")
         place = (boxes[i], pairs[i]) if boxes[i] or pairs[i] else (box, eyes)
-        return read_face(files.read(urls[i]), framing, *place)
+        return read_face(files.read(urls[i], size=sizes[i]), framing, *place)
 
-    remote = any(is_remote(url) for url in urls if "://" in url)
+    remote = any(map(is_remote, urls))
     return _collect(face, len(urls), framing, reasons, remote)
 
 

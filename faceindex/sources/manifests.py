@@ -163,7 +163,7 @@ def _coordinates(sheet: _Sheet, names: tuple[str, ...]) -> list[list[float] | No
 
 
 def _resolve(path: str, folder: str) -> str:
-    if "://" in path and is_remote(path):  # file:// too.
+    if is_remote(path):  # file:// too.
         return absolute(path)
     if path.startswith("/"):
         return path

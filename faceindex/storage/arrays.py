@@ -2,23 +2,30 @@
 
 import json
 import math
-from typing import Any
 
+import google_crc32c
 import numpy as np
 
 from faceindex.storage.objects import Stage, Store
 
 
-def write_array(stage: Stage, folder: str, array: np.ndarray) -> str:
-    import zarr
-    from zarr.codecs import Crc32cCodec
-
-    files: dict[str, Any] = {}
-    config: Any = {"write_empty_chunks": True}
-    zarr.create_array(files, data=array, chunks=array.shape, compressors=Crc32cCodec(), config=config)
-    metadata = files.pop("zarr.json")
-    (chunk,) = files.values()
-    return stage.write(folder, "zarr", metadata.to_bytes(), memoryview(chunk.as_numpy_array()))
+def write_array(stage: Stage, folder: str, *parts: np.ndarray) -> str:
+    """The parts, one below another. Zarr's writer would copy them three times more."""
+    shape, dtype = (sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype.newbyteorder("<")
+    chunk = np.empty(math.prod(shape) * dtype.itemsize + 4, np.uint8)
+    values = np.concatenate(parts, out=chunk[:-4].view(dtype).reshape(shape))
+    chunk[-4:].view("<u4")[0] = google_crc32c.value(values)
+    metadata = {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": shape,
+        "data_type": dtype.name,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": shape}},
+        "chunk_key_encoding": {"name": "default"},
+        "fill_value": 0,
+        "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}],
+    }
+    return stage.write(folder, "zarr", json.dumps(metadata).encode(), chunk.data)
 
 
 def read_array(store: Store, name: str) -> np.ndarray:

@@ -14,7 +14,8 @@ from dataclasses import dataclass
 import xxhash
 
 from faceindex.errors import DamagedIndexError
-from faceindex.locations import filesystem, is_remote
+from faceindex.locations import REQUESTS, filesystem, is_remote
+from faceindex.machine import usable_cores
 
 MANIFESTS, WORK, STAGED, CODES = "manifests", "work", "staged", "codes"
 IMAGES, DESCRIPTORS, CATALOGS, REJECTS, MODELS = "images", "descriptors", "catalogs", "rejects", "models"
@@ -53,6 +54,11 @@ def has_content(name: str, *parts: Bytes) -> bool:
 @dataclass(frozen=True)
 class Store:
     url: str  # Absolute.
+
+    @property
+    def readers(self) -> int:
+        """How many reads are worth running at once."""
+        return REQUESTS if is_remote(self.url) else min(usable_cores(), REQUESTS)
 
     def locate(self, name: str) -> str:
         return f"{self.url}/{name}"

@@ -14,10 +14,10 @@ _SAMPLED_SEGMENTS = 4
 
 
 def write_segment(
-    stage: Stage, source: str, aspect: float | None, data: np.ndarray, catalog: pa.Table
+    stage: Stage, source: str, aspect: float | None, data: list[np.ndarray], catalog: pa.Table
 ) -> Segment:
     return Segment(
-        len(data), source, aspect, write_array(stage, IMAGES, data), write_table(stage, CATALOGS, catalog)
+        len(catalog), source, aspect, write_array(stage, IMAGES, *data), write_table(stage, CATALOGS, catalog)
     )
 
 

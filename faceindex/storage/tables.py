@@ -33,7 +33,7 @@ def read_table(store: Store, name: str, columns: Sequence[str] | None = None) ->
 
 
 def read_tables(store: Store, names: Iterable[str], columns: Sequence[str] | None = None) -> list[pa.Table]:
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(store.readers) as pool:
         return list(pool.map(lambda name: read_table(store, name, columns), names))
 
 

@@ -15,6 +15,7 @@ from types import TracebackType
 from typing import Any
 
 from faceindex.errors import ConflictError, DamagedIndexError, InputError
+from faceindex.locations import REQUESTS
 from faceindex.storage.manifest import SUPERSEDED, Manifest, find_latest, generations, latest, manifest_name
 from faceindex.storage.objects import (
     CODES,
@@ -31,7 +32,6 @@ from faceindex.storage.objects import (
 )
 
 WORTH_RESUMING = 60.0  # Seconds. A first build that fails sooner leaves nothing behind.
-_REQUESTS = 16  # At once: on S3 each takes tens of milliseconds.
 _FILE_BROWSER_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
@@ -118,7 +118,7 @@ def tidy(store: Store) -> None:
     while (manifest := find_latest(store)) and manifest.generation != done:
         live, done = set(manifest.objects()), manifest.generation
         parts = {staged(name): name for name in live if name.startswith(CODES)}
-        with ThreadPoolExecutor(_REQUESTS) as pool:
+        with ThreadPoolExecutor(REQUESTS) as pool:
             for folder in DATA_FOLDERS:
                 unnamed = store.sizes(folder).keys() - live - parts.keys()
                 list(

@@ -9,7 +9,13 @@ from faceindex.errors import InputError
 from faceindex.subspace.linear import fix_signs
 
 Eigenpairs = tuple[np.ndarray, np.ndarray]  # Values in falling order, and vectors as columns.
+Multiply = Callable[
+    [np.ndarray], tuple[np.ndarray, np.ndarray]
+]  # Gives the directions it used, and products.
 _NOISE = 1e-12  # A variance below this share of the largest is rounding error.
+_ROUNDING = 1e-6  # The same, within one product.
+_TIE = 1e-4  # Variances this close count as equal.
+_RATES = 0.07, 0.9  # The least and the most of its error that a pass is taken to leave.
 _MAX_PASSES = 60
 
 
@@ -22,7 +28,7 @@ class Pca:
     @classmethod
     def of(cls, mean: np.ndarray, scatters: np.ndarray, axes: np.ndarray, count: int) -> "Pca":
         """Keeps the axes along which the rows really vary, at unit length and with fixed signs."""
-        real = scatters > _NOISE * max(scatters[0], _NOISE * count * float(mean @ mean))
+        real = scatters > _NOISE * max(scatters[:1].sum(), _NOISE * count * float(mean @ mean))
         if not real.any():
             raise InputError("the images are all identical, so there is nothing to learn from them")
         axes = axes[:, real]
@@ -54,46 +60,86 @@ def _lanczos(upper: np.ndarray, count: int) -> Eigenpairs:
 
 def block_width(count: int) -> int:
     """Axes carried while iterating. The spare ones widen the gap on which convergence depends."""
-    return count + max(46, count // 2)
+    return count + max(78, count // 2)
 
 
-def iterate(
-    multiply: Callable[[np.ndarray], np.ndarray], start: np.ndarray, count: int, tolerance: float
-) -> Eigenpairs:
+class Sketch:
+    """The Nyström approximation `images @ images.T` of a scatter matrix, from its products with directions.
+
+    It is exact along `basis`, which is kept orthonormal in the matrix's own inner product.
+    """
+
+    def __init__(self, size: int) -> None:
+        self.basis = self.images = self.vectors = np.empty((size, 0))
+        self.values = np.empty(0)
+
+    def beyond(self, directions: np.ndarray) -> np.ndarray:
+        """What the directions would add to the basis, at unit length."""
+        for _ in range(2):  # Where they are mostly rounding error, once is not enough.
+            directions = directions - self.basis @ (self.images.T @ directions)
+            directions /= np.maximum(np.linalg.norm(directions, axis=0), np.finfo(float).tiny)
+        return directions
+
+    def extend(self, directions: np.ndarray, products: np.ndarray, width: int) -> None:
+        """Take in the matrix's products with some directions, and update the leading eigenpairs."""
+        noise = max(
+            _ROUNDING * np.einsum("dk,dk->k", directions, products).max(), _NOISE * self.values[:1].sum()
+        )
+        known = self.images.T @ directions
+        directions, products = directions - self.basis @ known, products - self.images @ known
+        values, rotation = np.linalg.eigh(directions.T @ products + products.T @ directions)
+        whitening = rotation[:, values > 2 * noise] / np.sqrt(values[values > 2 * noise] / 2)
+        self.basis = np.hstack([self.basis, directions @ whitening])
+        self.images = np.hstack([self.images, products @ whitening])
+        values, rotation = np.linalg.eigh(self.images.T @ self.images)
+        self.values, rotation = values[::-1][:width], rotation[:, ::-1][:, :width]
+        leaders = self.images @ rotation
+        self.vectors = leaders / np.linalg.norm(leaders, axis=0)
+        if self.basis.shape[1] >= 4 * width:
+            self.basis, self.images = self.basis @ rotation, leaders
+
+
+def _filled(vectors: np.ndarray, width: int) -> np.ndarray:
+    """The leading vectors, and seeded directions where there are too few."""
+    size, count = vectors.shape
+    extra = np.random.default_rng(count).standard_normal((size, max(width - count, 0)))
+    return np.hstack([vectors[:, :width], extra / np.sqrt(size)])
+
+
+def warm_up(multiply: Multiply, start: np.ndarray, width: int) -> np.ndarray:
+    """Better directions to start from, by one product. `start` may have too few, or none."""
+    sketch = Sketch(len(start))
+    sketch.extend(*multiply(_filled(start, width)), width)
+    return sketch.vectors
+
+
+def iterate(multiply: Multiply, start: np.ndarray, count: int, tolerance: float) -> Eigenpairs:
     """Leading eigenpairs by restarted block Krylov iteration, each `multiply` being a pass over the data.
 
-    Stops when the angle to the exact axes, estimated as residual over spectral gap, is within `tolerance`.
+    Stops when the angle to the exact axes, extrapolated from the last pass's change, is within `tolerance`.
     """
-    size, width = start.shape
-    basis = images = np.empty((size, 0))
-    directions = start
+    sketch, width = Sketch(len(start)), min(block_width(count), len(start))
+    sketch.extend(*multiply(_filled(start, width)), width)
     for _ in range(_MAX_PASSES):
-        directions = directions[:, : size - basis.shape[1]]
-        for _ in range(3):  # Where the directions are mostly rounding error, once is not enough.
-            directions = orthonormal(directions - basis @ (basis.T @ directions))
-            if np.abs(basis.T @ directions).max(initial=0) < 1e-11:
-                break
-        basis, images = np.hstack([basis, directions]), np.hstack([images, multiply(directions)])
-        values, rotation = leading(basis.T @ images, width)
-        vectors, products = basis @ rotation, images @ rotation
-        directions = products - vectors * values
-        allowed = tolerance * (values - values[-1]) + 1e-7 * values[0]
-        if basis.shape[1] == size or (np.linalg.norm(directions, axis=0) <= allowed)[:count].all():
-            return _refined(values, products, count)
-        if basis.shape[1] >= 4 * width:
-            basis, images = vectors, products
+        before = sketch.values, sketch.vectors
+        # The spare axes have done their part, so only the leading ones are improved.
+        leaders = _filled(sketch.vectors, min(count + max(14, count // 8), width))
+        sketch.extend(*multiply(sketch.beyond(leaders)), width)
+        if _remaining_angle(before, (sketch.values, sketch.vectors), count, width) <= tolerance:
+            return sketch.values[:count], sketch.vectors[:, :count]
     raise InputError(f"--solver subspace did not converge in {_MAX_PASSES} passes: use --solver covariance")
 
 
-def _refined(values: np.ndarray, products: np.ndarray, count: int) -> Eigenpairs:
-    """The Nyström approximation's eigenpairs: half a pass more, from the products already at hand."""
-    real = values > 1e-6 * values[0]
-    if not real.all():  # The block spans the data, and dividing would only magnify rounding.
-        return values[:count], orthonormal(products)[:, :count]
-    factor = products / np.sqrt(values)
-    values, rotation = leading(factor.T @ factor, count)
-    return values, factor @ rotation
-
-
-def orthonormal(columns: np.ndarray) -> np.ndarray:
-    return np.linalg.qr(columns)[0]
+def _remaining_angle(before: Eigenpairs, after: Eigenpairs, count: int, width: int) -> float:
+    values, vectors = after[0], after[1][:, :count]
+    if len(before[0]) < vectors.shape[1]:
+        return np.inf
+    if not len(values):
+        return 0.0
+    last = values[:count][-1]
+    former = before[1][:, : (values >= (1 - _TIE) * last).sum()]  # Among ties, any axis is as good.
+    change = np.sqrt(max(0, 1 - np.linalg.svd(former.T @ vectors, compute_uv=False).min() ** 2))
+    # Each pass divides the error by a Chebyshev polynomial's growth over the gap to the axes not carried.
+    ratio = values[-1] / last if len(values) == width and width < len(vectors) else 0.0
+    rate = np.clip(ratio / (2 - ratio + 2 * np.sqrt(max(1 - ratio, 0))), *_RATES)
+    return float(change * rate / (1 - rate))

@@ -1,11 +1,32 @@
 """Products of blocks of rows with float matrices. Bytes take the exact int8 kernel, floats take float64."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 
-from faceindex.kernels.products import products, signed, transposed
-from faceindex.kernels.tile import SHIFT
+from faceindex.kernels.choice import chosen_tile
+from faceindex.kernels.packing import transposed
+from faceindex.kernels.products import Multiplier
 
-_ROWS = 1024  # Rows at a time, so that the temporaries stay in cache.
+MID_GREY = 128  # Bytes are taken about it, which makes them int8.
+_VALUES = 1 << 21  # At a time, so that the temporaries stay in cache.
+
+
+def signed(values: np.ndarray) -> np.ndarray:
+    """uint8 values less MID_GREY, as int8."""
+    return (values ^ np.uint8(MID_GREY)).view(np.int8)
+
+
+def rounded(matrix: np.ndarray, digits: int) -> np.ndarray:
+    """Each column to so many base-256 digits. `CentredProduct` takes it as it is, and pays for no more."""
+    steps = _steps(matrix, digits)
+    return np.rint(matrix / steps) * steps
+
+
+def _steps(matrix: np.ndarray, digits: int) -> np.ndarray:
+    peaks = np.abs(matrix).max(axis=0, initial=np.finfo(float).tiny * 256.0**digits)
+    return peaks / (127 * 256.0 ** (digits - 1))
 
 
 class CentredProduct:
@@ -16,31 +37,28 @@ class CentredProduct:
     """
 
     def __init__(self, mean: np.ndarray, matrix: np.ndarray, digits: int = 3) -> None:
-        self._mean, self._matrix = mean, np.ascontiguousarray(matrix)
-        peaks = np.abs(matrix).max(axis=0, initial=np.finfo(float).tiny * 256.0**digits)
-        self._steps = peaks / (127 * 256.0 ** (digits - 1))
-        whole = np.rint(matrix / self._steps).astype(np.int32).T.copy()
-        self._offset = np.einsum("kd,d->k", whole, mean - SHIFT)
-        planes = []
-        for _ in range(digits):
-            planes.append(whole.astype(np.int8))
-            whole = (whole - planes[-1]) >> 8
-        self._planes = np.concatenate(planes)
-        self._digits = digits
+        self._mean, self._matrix, self._digits = mean, np.ascontiguousarray(matrix), digits
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CentredProduct, (self._mean, self._matrix, self._digits)  # A worker's CPU may be unlike ours.
+
+    @cached_property
+    def _for_bytes(self) -> tuple[Multiplier, np.ndarray, np.ndarray]:
+        steps = _steps(self._matrix, self._digits)
+        whole = np.rint(self._matrix / steps).astype(np.int32).T.copy()
+        return Multiplier(chosen_tile(), whole), np.einsum("kd,d->k", whole, self._mean - MID_GREY), steps
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        out = np.empty((len(rows), len(self._steps)))
-        for start in range(0, len(rows), _ROWS):
-            out[start : start + _ROWS] = self._multiply(rows[start : start + _ROWS])
+        out, step = np.empty((len(rows), self._matrix.shape[1])), max(1, _VALUES // rows.shape[1])
+        for start in range(0, len(rows), step):
+            out[start : start + step] = self._multiply(rows[start : start + step])
         return out
 
     def _multiply(self, rows: np.ndarray) -> np.ndarray:
         if rows.dtype != np.uint8:
             return (rows - self._mean) @ self._matrix
-        *lower, total = np.split(products(signed(rows), self._planes), self._digits, axis=1)
-        for plane in reversed(lower):
-            total = total * 256.0 + plane
-        return (total - self._offset) * self._steps
+        multiplier, offset, steps = self._for_bytes
+        return (multiplier(signed(rows)) - offset) * steps
 
 
 def weighted_sums(rows: np.ndarray, mean: np.ndarray, weights: np.ndarray, digits: int = 3) -> np.ndarray:

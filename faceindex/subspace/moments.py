@@ -6,8 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from faceindex.kernels.products import gram, products, signed
-from faceindex.kernels.tile import SHIFT
+from faceindex.kernels.choice import chosen_tile
+from faceindex.kernels.products import Multiplier, gram
+from faceindex.subspace.linear import MID_GREY, signed
 
 
 class Moments(NamedTuple):
@@ -28,10 +29,10 @@ def byte_moments(blocks: Iterable[np.ndarray], width: int) -> Moments:
     first = np.zeros(width)
 
     def shifted(block: np.ndarray) -> np.ndarray:
-        first[:] += column_sums(block) - SHIFT * len(block)
+        first[:] += column_sums(block) - MID_GREY * len(block)
         return signed(block)
 
-    return Moments(first, gram(map(shifted, blocks), width))
+    return Moments(first, gram(chosen_tile(), map(shifted, blocks), width))
 
 
 def float_moments(blocks: Iterable[np.ndarray], mean: np.ndarray) -> Moments:
@@ -63,7 +64,7 @@ def scatter_matrix(parts: list[Moments], count: int) -> tuple[np.ndarray, np.nda
 def row_products(left: np.ndarray, right: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """One tile of the n × n Gram matrix, about an origin that `double_centre` takes off."""
     if left.dtype == np.uint8:
-        return products(signed(left), signed(right))
+        return Multiplier(chosen_tile(), signed(right))(signed(left))
     return (left - mean) @ (right - mean).T
 
 

@@ -7,8 +7,9 @@ import numpy as np
 
 
 class ClassSums(NamedTuple):
-    """What a block of whole subjects adds to the scatters, besides its part of Z."""
+    """What a block of whole subjects adds to the scatters."""
 
+    factor: np.ndarray  # Square and upper triangular, from the QR of its part of Z.
     subjects: int
     repeated: int  # Subjects with two or more images.
     means: np.ndarray  # Σ Mₖ
@@ -24,11 +25,15 @@ class Scatter:
     centre: np.ndarray  # The mean of the class means.
 
     @classmethod
-    def of(cls, factor: np.ndarray, sums: ClassSums) -> "Scatter":
+    def of(cls, sums: ClassSums) -> "Scatter":
         subjects, repeated = max(sums.subjects, 1), max(sums.repeated, 1)
         centre = sums.means / subjects
         between = sums.mean_products / subjects - np.outer(centre, centre)
-        return cls(factor / np.sqrt(repeated), between, sums.variances / repeated, centre)
+        return cls(sums.factor / np.sqrt(repeated), between, sums.variances / repeated, centre)
+
+    @classmethod
+    def empty(cls, dims: int) -> "Scatter":
+        return cls.of(scatter_block(np.empty((0, dims)), np.empty(0, int)))
 
     def within(self, dims: int) -> tuple[np.ndarray, np.ndarray]:
         """Σw's eigenvalues and eigenvectors on the first `dims` PCA axes, by the SVD of its factor."""
@@ -46,11 +51,8 @@ def class_means(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.
     return np.add.reduceat(scores, starts, dtype=np.float64) / counts[:, None], counts
 
 
-def scatter_block(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, ClassSums]:
-    """A square factor of the block's part of Z, and its sums.
-
-    Rows are sorted by subject. Those labelled −1 may lie anywhere, and are left out.
-    """
+def scatter_block(scores: np.ndarray, labels: np.ndarray) -> ClassSums:
+    """Rows are sorted by subject. Those labelled −1 may lie anywhere, and are left out."""
     scores, labels = scores[labels >= 0], labels[labels >= 0]
     means, counts = class_means(scores, labels)
     sizes = np.repeat(counts, counts)
@@ -62,11 +64,12 @@ def scatter_block(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, C
     factor = np.zeros((scores.shape[1],) * 2)
     factor[: len(deviations)] = np.linalg.qr(deviations, mode="r")
     repeated = int((counts > 1).sum())
-    return factor, ClassSums(len(counts), repeated, means.sum(axis=0), means.T @ means, variances)
+    return ClassSums(factor, len(counts), repeated, means.sum(axis=0), means.T @ means, variances)
 
 
 def merge_sums(parts: list[ClassSums]) -> ClassSums:
-    return ClassSums._make(map(sum, zip(*parts, strict=True)))
+    factors, *sums = zip(*parts, strict=True)
+    return ClassSums._make([np.linalg.qr(np.vstack(factors), mode="r"), *map(sum, sums)])
 
 
 def extent(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:

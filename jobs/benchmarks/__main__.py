@@ -5,42 +5,60 @@ import importlib
 import os
 import subprocess
 import sys
-from pathlib import Path
 
-from numpy._core._multiarray_umath import __cpu_features__
+from faceindex.kernels.choice import available
+from faceindex.kernels.compiling import cpu_features
+from jobs.benchmarks.common import DATA
 
 SPEED = ("search", "single", "all_probe", "pca", "end_to_end", "paper_size", "start_up", "descriptor")
 REAL_DATA = ("accuracy", "strangers", "honesty", "scenes", "naming")
 LONG = ("operations", "scale")
+# What holds each library that either side uses to the instructions of a Haswell.
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "FAISS_SIMD_LEVEL": "AVX2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "OPENCV_IPP": "avx2",
+    "ARROW_USER_SIMD_LEVEL": "AVX2",
+}
+
+
+def environment(avx2):
+    if avx2:
+        import cv2
+
+        # OpenCV warns of a name that this CPU lacks.
+        names = (name.strip("*") for name in cv2.getCPUFeaturesLine().split() if not name.endswith("?"))
+        return AVX2 | {"OPENCV_CPU_DISABLE": ",".join(n for n in names if "512" in n or "VNNI" in n)}
+    # FAISS's OpenBLAS does not know recent CPUs, and would fall back to kernels several times slower.
+    if "avx2" in cpu_features():
+        return {"OPENBLAS_CORETYPE": "SkylakeX" if "avx512vl" in cpu_features() else "Haswell"}
+    return {}
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m jobs.benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(SPEED + REAL_DATA + LONG))
-    parser.add_argument(
-        "--portable", action="store_true", help="use the kernels for CPUs without AVX-512 VNNI"
-    )
+    parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2, on any x86 machine")
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.portable:
-        os.environ["FACEINDEX_KERNEL"] = "portable"
-    # FAISS's OpenBLAS does not know recent CPUs, and would fall back to kernels several times slower.
-    if __cpu_features__.get("AVX512_SKX"):
-        os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
     names = options.names or SPEED + REAL_DATA
+    if unknown := set(names) - set(SPEED + REAL_DATA + LONG):
+        parser.error(f"there is no benchmark {min(unknown)}")
+    if options.avx2 and "avx2" not in available():
+        parser.error("this CPU has no AVX2")
     if not options.child:  # A process each, so that none inherits another's memory or threads.
-        return max(
-            subprocess.call([sys.executable, "-m", "jobs.benchmarks", "--child", name]) for name in names
-        )
+        command, settings = [sys.executable, "-m", "jobs.benchmarks", "--child"], environment(options.avx2)
+        return max(subprocess.call([*command, name], env=os.environ | settings) for name in names)
     (name,) = names
-    if name not in SPEED + REAL_DATA + LONG:
-        parser.error(f"there is no benchmark {name}")
     module = importlib.import_module(f"jobs.benchmarks.{name}")
     print(f"\n{name}: {module.__doc__.splitlines()[0]}", flush=True)
     if name not in REAL_DATA:
         module.run()
-    elif data := os.environ.get("FACEINDEX_TEST_DATA"):
-        module.run(Path(data).resolve())
+    elif DATA:
+        module.run(DATA)
     else:
         print("  skipped: FACEINDEX_TEST_DATA names no folder")
     return 0

@@ -4,28 +4,20 @@ import numpy as np
 import pyarrow.parquet as pq
 
 import faceindex
-from jobs.benchmarks.common import faiss_flat, random_index, scratch, timed, versus
+from jobs.benchmarks.common import faiss_flat, fastest_search, scratch, timed, versus
+from jobs.benchmarks.libraries import indexes, stored_codes
 
 
-def measure(length):
-    with scratch() as folder:
-        url, codes = random_index(folder, 100_000, length)
-        subjects = np.array(pq.read_table(url / "codes")["subject"].to_pylist())
-        ours, result = timed(lambda: faceindex.evaluate(url, as_indexed=True), 2)
-    flat, floats = faiss_flat(codes), codes.astype(np.float32)
-    theirs, (_, rows) = timed(lambda: flat.search(floats, 100), 2)
-    rank1 = (subjects[rows[:, 1]] == subjects).mean()
+def measure(name, url):
+    codes, subjects = stored_codes(url), np.array(pq.read_table(url / "codes")["subject"].to_pylist())
+    ours, result = timed(lambda: faceindex.evaluate(url, as_indexed=True), 2)
+    theirs, (_, rows) = fastest_search(faiss_flat(codes), codes.astype(np.float32), 100, 1)
+    rank1 = (subjects[rows[:, 1]] == subjects).sum() / result["probes"]
     assert abs(rank1 - result["rank1"]) < 1e-3  # FAISS breaks ties by row, not against the probe.
-    versus(
-        f"{length} dimensions",
-        ours,
-        "FAISS top-100 alone",
-        theirs,
-        2,
-        f"rank-1 {result['rank1']:.4f} and {rank1:.4f}",
-    )
+    versus(name, ours, "FAISS top-100 alone", theirs, 2, f"rank-1 {result['rank1']:.4f} and {rank1:.4f}")
 
 
 def run():
-    measure(48)
-    measure(128)
+    with scratch() as folder:
+        for name, url in indexes(folder, 100_000):
+            measure(name, url)

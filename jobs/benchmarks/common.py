@@ -1,7 +1,8 @@
-"""Timing, and the synthetic inputs that the benchmarks share."""
+"""Timing, and the peers that the benchmarks share."""
 
 import contextlib
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -10,16 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 import psutil
-import pyarrow.parquet as pq
-import zarr
 
-import faceindex
-from faceindex.imaging.synthetic import draw_faces
+from faceindex.kernels.choice import chosen_tile
 
-SHOTS = 4
+DATA = Path(folder).resolve() if (folder := os.environ.get("FACEINDEX_TEST_DATA")) else None
 LFW_CROP = (77, 53, 96, 144)
 
 
@@ -43,11 +40,15 @@ def duration(seconds):
     return f"{seconds:.2f} s" if seconds >= 0.1 else f"{1000 * seconds:.1f} ms"
 
 
+def target(avx2, vnni):
+    return vnni if chosen_tile().name == "avx512vnni" else avx2
+
+
 def versus(work, ours, peer, theirs, target, note=""):
     ratio = theirs / ours
     verdict = "met" if ratio >= target else "MISSED"
     print(
-        f"  {work}: {duration(ours)}; {peer} {duration(theirs)}; {ratio:.1f}x ({target}x {verdict}) {note}",
+        f"  {work}: {duration(ours)}; {peer} {duration(theirs)}; {ratio:.2f}x ({target}x {verdict}) {note}",
         flush=True,
     )
 
@@ -87,59 +88,6 @@ def command(*arguments):
     return process("-m", "faceindex", *arguments)
 
 
-def faces(rows, size=(64, 96)):
-    """Synthetic faces by row number, four to a subject."""
-    return draw_faces(np.asarray(rows) // SHOTS, np.asarray(rows) % SHOTS, size)
-
-
-def _group(path, count):
-    group = zarr.create_group(path, attributes={"synthetic": True})
-    group.create_array("subjects", data=np.arange(count) // SHOTS)
-    return group
-
-
-def face_group(path, count):
-    images = _group(path, count).create_array(
-        "images", shape=(count, 96, 64), chunks=(1024, 96, 64), dtype="u1", compressors=None
-    )
-
-    def fill(start):
-        images[start : start + 1024] = faces(range(start, min(start + 1024, count)))
-
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(fill, range(0, count, 1024)))
-    return path
-
-
-def jpeg_folder(path, rows, size=(250, 250)):
-    def write(row):
-        (path / f"{row // SHOTS:06}").mkdir(parents=True, exist_ok=True)
-        colour = cv2.cvtColor(faces([row], size)[0], cv2.COLOR_GRAY2BGR)
-        cv2.imwrite(
-            str(path / f"{row // SHOTS:06}" / f"{row % SHOTS}.jpg"), colour, [cv2.IMWRITE_JPEG_QUALITY, 75]
-        )
-
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(write, rows))
-    (path / ".synthetic").touch()
-    return path
-
-
-def random_index(folder, count, length):
-    """An index of codes whose subjects overlap enough to put many mates beyond rank 100, and those codes."""
-    random = np.random.default_rng(length)
-    vectors = np.repeat(random.standard_normal((count // SHOTS, length), np.float32), SHOTS, axis=0)
-    vectors += (length / 48) ** 0.3 * random.standard_normal(vectors.shape, np.float32)
-    _group(folder / "vectors", count).create_array(
-        "vectors", data=vectors, chunks=(4096, length), compressors=None
-    )
-    faceindex.build(
-        folder / "vectors", folder / "index", preset="paper", method="eigenfaces", code_length=length
-    )
-    column = pq.read_table(folder / "index" / "codes")["code"].combine_chunks()
-    return folder / "index", column.flatten().to_numpy().reshape(count, length)
-
-
 def faiss_flat(codes):
     """FAISS's exact index at its best: BLAS for batches, on every core."""
     import faiss
@@ -148,3 +96,15 @@ def faiss_flat(codes):
     flat = faiss.IndexFlatL2(codes.shape[1])
     flat.add(codes.astype(np.float32))
     return flat
+
+
+def fastest_search(flat, probes, k, repeats=3):
+    """FAISS's time and result, with the block sizes that suit this machine best."""
+    import faiss
+
+    def seconds(sizes, probes, repeats):
+        faiss.cvar.distance_compute_blas_query_bs, faiss.cvar.distance_compute_blas_database_bs = sizes
+        return timed(lambda: flat.search(probes, k), repeats)
+
+    choices = (4096, 1024), (1024, 1024), (256, 1024), (4096, 256), (512, 4096)
+    return seconds(min(choices, key=lambda sizes: seconds(sizes, probes[:4096], 1)[0]), probes, repeats)

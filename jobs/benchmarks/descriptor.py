@@ -4,12 +4,13 @@ import cv2
 from threadpoolctl import threadpool_limits
 
 from faceindex.imaging.descriptors import describe
-from jobs.benchmarks.common import faces, timed
+from jobs.benchmarks.common import timed
+from jobs.benchmarks.libraries import SYNTHETIC
 
 
 def run():
     cv2.setNumThreads(1)
-    images = faces(range(4096))
+    images = SYNTHETIC.faces(range(4096))
     with threadpool_limits(1):
         seconds, _ = timed(lambda: describe("gabor", images))
     print(f"  {len(images) / seconds:,.0f} images a second (target: 3,000)")

@@ -3,26 +3,28 @@
 import json
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 
-def read(paths):
+def read(crop, paths):
     faces = np.empty((len(paths), 96 * 64), np.uint8)
     for face, path in zip(faces, paths, strict=True):
         with Image.open(path) as image:
-            image.draft("L", (64, 96))
-            face[:] = np.asarray(image.convert("L").resize((64, 96), Image.Resampling.BILINEAR)).ravel()
+            image.draft("L", image.size if crop else (64, 96))
+            box = (crop[0], crop[1], crop[0] + crop[2], crop[1] + crop[3]) if crop else None
+            face[:] = np.asarray(image.resize((64, 96), Image.Resampling.BILINEAR, box)).ravel()
     return faces
 
 
-def main(folder):
+def main(folder, *crop):
     paths = sorted(map(str, Path(folder).glob("*/*.jpg")))
     labels = np.unique([path.split("/")[-2] for path in paths], return_inverse=True)[1]
     with ProcessPoolExecutor() as pool:
-        batches = pool.map(read, [paths[start : start + 500] for start in range(0, len(paths), 500)])
+        batches = pool.map(partial(read, crop), [paths[at : at + 500] for at in range(0, len(paths), 500)])
         pixels = np.concatenate(list(batches), dtype=np.float32)
 
     import faiss
@@ -32,12 +34,18 @@ def main(folder):
     scores = PCA(50, copy=False, random_state=0).fit_transform(pixels)
     codes = LinearDiscriminantAnalysis(n_components=44).fit_transform(scores, labels).astype(np.float32)
     faiss.cvar.distance_compute_blas_threshold = 20
+    faiss.cvar.distance_compute_blas_query_bs, faiss.cvar.distance_compute_blas_database_bs = 512, 4096
     flat = faiss.IndexFlatL2(44)
     flat.add(codes)
     rows = flat.search(codes, 101)[1][:, 1:]
-    cmc = (labels[rows] == labels[:, None]).cumsum(axis=1).astype(bool).mean(axis=0)
-    print(json.dumps({"rank1": cmc[0]}))
+    cmc = (
+        (labels[rows] == labels[:, None])
+        .cumsum(axis=1)
+        .astype(bool)[np.bincount(labels)[labels] > 1]
+        .mean(axis=0)
+    )
+    print(json.dumps({"cmc": cmc.tolist()}))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], *map(int, sys.argv[2:]))

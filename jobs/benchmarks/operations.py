@@ -8,7 +8,8 @@ import s3fs
 from moto.server import ThreadedMotoServer
 
 from faceindex.imaging.synthetic import draw_scene
-from jobs.benchmarks.common import command, jpeg_folder, scratch
+from jobs.benchmarks.common import command, scratch
+from jobs.benchmarks.libraries import jpeg_folder
 
 
 def measure(folder, count):

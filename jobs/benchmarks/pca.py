@@ -1,15 +1,16 @@
-"""PCA of 50,000 synthetic faces of 6,144 pixels, to 50 axes."""
+"""PCA of 50,000 faces of 6,144 pixels, to 50 axes."""
 
 import numpy as np
 from scipy.linalg import subspace_angles
 from sklearn.decomposition import PCA
 
 from faceindex import FaceCoder
-from jobs.benchmarks.common import faces, timed, versus
+from jobs.benchmarks.common import target, timed, versus
+from jobs.benchmarks.libraries import libraries
 
 
-def run():
-    pixels = faces(range(50_000)).reshape(50_000, -1)
+def measure(library):
+    pixels = library.faces(range(50_000)).reshape(50_000, -1)
     floats = pixels.astype(np.float32)  # scikit-learn's fastest input, converted off the clock.
     exact, ours = timed(lambda: FaceCoder("eigenfaces", 50, solver="covariance").fit(pixels), 2)
     streaming, near = timed(lambda: FaceCoder("eigenfaces", 50, solver="subspace").fit(pixels))
@@ -20,12 +21,13 @@ def run():
         return np.degrees(subspace_angles(ours.components_.T, fitted.components_.T.astype(float)).max())
 
     assert degrees(theirs) < 0.5 and degrees(near) < 0.5
-    versus("exact", exact, "covariance_eigh", eigh, 4, f"{degrees(theirs):.3f}° apart")
+    apart, off = f"{degrees(theirs):.3f}° apart", f"{degrees(near):.2f}° and {degrees(randomized):.1f}° off"
+    versus(f"{library.name}, exact", exact, "covariance_eigh", eigh, target(avx2=3, vnni=6), apart)
     versus(
-        "subspace",
-        streaming,
-        "scikit-learn's default",
-        default,
-        2,
-        f"{degrees(near):.2f}° and {degrees(randomized):.1f}° off",
+        f"{library.name}, subspace", streaming, "scikit-learn's default", default, target(avx2=2, vnni=4), off
     )
+
+
+def run():
+    for library in libraries():
+        measure(library)

@@ -4,14 +4,15 @@ import shutil
 
 import cv2
 
-from jobs.benchmarks.common import command, face_group, faces, scratch
+from jobs.benchmarks.common import command, scratch
+from jobs.benchmarks.libraries import SYNTHETIC, face_group
 
 CLUSTER = ("--workers", 2, "--memory-limit", "3GB", "--json")
 
 
 def measure(folder, count, preset):
     source, index = face_group(folder / "faces", count), folder / "index"
-    cv2.imwrite(str(folder / "query.png"), faces([0])[0])
+    cv2.imwrite(str(folder / "query.png"), SYNTHETIC.faces([0])[0])
     build = command("build", source, index, "--preset", preset, *CLUSTER)
     shutil.rmtree(source)
     steps = {

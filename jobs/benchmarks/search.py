@@ -3,20 +3,20 @@
 import numpy as np
 
 import faceindex
-from jobs.benchmarks.common import faiss_flat, random_index, scratch, timed, versus
+from jobs.benchmarks.common import faiss_flat, fastest_search, scratch, target, timed, versus
+from jobs.benchmarks.libraries import indexes, stored_codes
 
 
-def measure(length):
-    with scratch() as folder:
-        url, codes = random_index(folder, 200_000, length)
-        index, flat, probes = faceindex.Index.open(url), faiss_flat(codes), codes[::40]
-    floats = probes.astype(np.float32)
-    ours, found = timed(lambda: index.search_codes(probes, 10))
-    theirs, (squared, _) = timed(lambda: flat.search(floats, 10))
+def measure(name, url):
+    codes = stored_codes(url)
+    index, probes = faceindex.Index.open(url), codes[::40]
+    ours, found = timed(lambda: index.search_codes(probes, 10), 5)
+    theirs, (squared, _) = fastest_search(faiss_flat(codes), probes.astype(np.float32), 10)
     assert np.array_equal(np.rint(found["distance"].to_numpy() ** 2), squared.ravel())
-    versus(f"{length} dimensions", ours, "FAISS flat", theirs, 3, "same distances")
+    versus(name, ours, "FAISS flat", theirs, target(avx2=3, vnni=6), "same distances")
 
 
 def run():
-    measure(48)
-    measure(128)
+    with scratch() as folder:
+        for name, url in indexes(folder, 200_000):
+            measure(name, url)

@@ -4,12 +4,13 @@ import faiss
 import numpy as np
 
 import faceindex
-from jobs.benchmarks.common import faiss_flat, random_index, scratch, timed, versus
+from jobs.benchmarks.common import faiss_flat, scratch, timed, versus
+from jobs.benchmarks.libraries import random_index, stored_codes
 
 
 def measure(length):
     with scratch() as folder:
-        url, codes = random_index(folder, 1_000_000, length)
+        codes = stored_codes(url := random_index(folder, 1_000_000, length))
         index, flat, probes = faceindex.Index.open(url), faiss_flat(codes), codes[::50_000, None]
     ours, found = timed(lambda: [index.search_codes(probe, 10) for probe in probes])
     times = []

@@ -2,7 +2,8 @@
 
 import shutil
 
-from jobs.benchmarks.common import command, jpeg_folder, scratch
+from jobs.benchmarks.common import command, scratch
+from jobs.benchmarks.libraries import jpeg_folder
 
 
 def run():

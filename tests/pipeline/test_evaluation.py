@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import faceindex
@@ -46,16 +46,18 @@ def brute_force(gallery, probes, match, max_rank):
 
 
 @settings(max_examples=14, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@example(seed=1, match="nearest", max_rank=3, length=2, external=False, distractors=False, block=17)
 @given(
-    st.integers(0, 10**6),
-    st.sampled_from(["nearest", "mean"]),
-    st.sampled_from([1, 3, 100]),
-    st.integers(1, 4),
-    st.booleans(),
-    st.sampled_from([17, 1000]),
+    seed=st.integers(0, 10**6),
+    match=st.sampled_from(["nearest", "mean"]),
+    max_rank=st.sampled_from([1, 3, 100]),
+    length=st.integers(1, 4),
+    external=st.booleans(),
+    distractors=st.booleans(),
+    block=st.sampled_from([17, 1000]),
 )
 def test_every_metric_equals_brute_force(
-    kernel, client, tmp_path_factory, seed, match, max_rank, length, external, block
+    kernel, client, tmp_path_factory, seed, match, max_rank, length, external, distractors, block
 ):
     folder, random = tmp_path_factory.mktemp("oracle"), np.random.default_rng(seed)
     labels = random.integers(36, size=140)
@@ -63,7 +65,7 @@ def test_every_metric_equals_brute_force(
     vectors[1] *= 12  # An outlier coarsens the codes, which makes many ties.
     vectors[[10, 11, 100]] = vectors[[20, 20, 30]]
     labels[10] = labels[20]
-    names = np.where(labels < 3, "", labels.astype(str))
+    names = np.where(labels < 3 * distractors, "", labels.astype(str))
     options = {"preset": "paper", "method": "eigenfaces", "code_length": length, "client": client}
     index = faceindex.build(
         group(folder / "gallery", names[:100], vectors=vectors[:100]), folder / "index", **options
@@ -76,6 +78,7 @@ def test_every_metric_equals_brute_force(
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("faceindex.pipeline.searching._GALLERY_ROWS", block)
         patch.setattr("faceindex.pipeline.searching._PROBE_ROWS", (block, block))
+        patch.setattr("faceindex.pipeline.searching._PAIRED_ROWS", (block, block))
         asked = {"match": match, "max_rank": max_rank, "probes": source, "output": folder / "out.parquet"}
         result = faceindex.evaluate(folder / "index", as_indexed=True, client=client, **asked)
 

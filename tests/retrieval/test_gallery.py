@@ -42,3 +42,16 @@ def test_extreme_codes_of_the_greatest_length(kernel):
 def test_a_gallery_that_comes_ever_closer(kernel):
     gallery = np.repeat(np.arange(127, -128, -1, dtype=np.int8), 9)[:, None]
     assert_exact(gallery, gallery[-1:], 20)
+
+
+@pytest.mark.parametrize(
+    ("length", "spread"), [(7, 127), (48, 25), (128, 24), (128, 40), (300, 24), (1024, 24)]
+)
+def test_codes_whose_16_bit_sums_wrap(kernel, length, spread):
+    """Near copies, opposites and outliers, among codes of every scale that a screening tile takes."""
+    random = np.random.default_rng(length)
+    codes = random.normal(0, spread, (900, length))
+    codes[:100], codes[100:200] = codes[800:] + random.normal(size=(100, length)), -codes[800:]
+    codes[200:210] *= 99
+    gallery = codes.round().clip(-128, 127).astype(np.int8)
+    assert_exact(gallery, gallery[::7], 5)

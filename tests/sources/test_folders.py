@@ -172,7 +172,7 @@ def denied(code):
     ],
 )
 def test_only_a_lasting_fault_is_a_reject(tmp_path, monkeypatch, error, lasting):
-    def fail(url):
+    def fail(*_):
         raise error
 
     monkeypatch.setattr("faceindex.sources.files.read_bytes", fail)
