@@ -123,9 +123,8 @@ class Index:
     ) -> Iterator[tuple[dict[str, Any], np.ndarray | None]]:
         """The same, each with the face or vector that was searched for."""
         for batch in self._read(images, options):
-            verdicts = zip(
-                self.judge(*self.snapshot.model.encode(batch.data), options), batch.data, strict=True
-            )
+            codes, face_like = self.snapshot.model.encode(batch.data)
+            verdicts = zip(self.judge(codes, face_like, options), batch.data, strict=True)
             for name, error in zip(batch.names, batch.errors, strict=True):
                 verdict, face = ({"error": error}, None) if error else next(verdicts)
                 yield {"query": name, **verdict}, face

@@ -58,11 +58,20 @@ def s3(s3_server):
 
 @pytest.fixture(scope="session")
 def client():
-    """One in-process cluster for the tests that are not about starting one."""
-    from faceindex.pipeline import cluster
+    """One small cluster in this process. A command that is not given it runs on threads."""
+    from distributed import Client
 
-    with cluster.start({}, 0, ()) as runner:
-        yield runner.client
+    quiet = {"dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL, "memory_limit": 0}
+    with Client(
+        processes=False,
+        protocol="tcp",
+        host="127.0.0.1",
+        threads_per_worker=2,
+        n_workers=1,
+        set_as_default=False,
+        **quiet,
+    ) as client:
+        yield client
 
 
 @pytest.fixture(params=["disk", "s3"])

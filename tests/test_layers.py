@@ -13,7 +13,7 @@ LAYERS = [
     {"model", "sources", "report"},
     {"imaging", "subspace", "retrieval", "scenes"},
     {"kernels"},
-    {"settings", "locations", "machine", "errors"},
+    {"settings", "locations", "machine", "process", "errors"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import faceindex
 from faceindex import machine
-from faceindex.pipeline.local import local_size
+from faceindex.pipeline.sizing import local_size
 from faceindex.settings import Cluster
 from tests.support import photos
 

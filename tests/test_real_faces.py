@@ -12,73 +12,69 @@ from jobs.benchmarks.scenes import hits
 from tests.support import files
 
 
-def rates(data, name, client, **options):
-    methods = faceindex.compare(data / name, client=client, **datasets.SETS[name], **options)["methods"]
+def rates(data, name, **options):
+    methods = faceindex.compare(data / name, **datasets.SETS[name], **options)["methods"]
     return {method: result["rank1"] for method, result in methods.items()}
 
 
 @pytest.mark.parametrize(("name", "least"), [("orl", 0.92), ("yaleb", 0.90)])
-def test_the_default_on_two_images_a_subject(data, client, name, least):
-    assert rates(data, name, client)["accurate"] >= least
+def test_the_default_on_two_images_a_subject(data, name, least):
+    assert rates(data, name)["accurate"] >= least
 
 
-def test_lfw_shows_the_papers_two_findings(data, client):
-    found = rates(data, "lfw", client)
+def test_lfw_shows_the_papers_two_findings(data):
+    found = rates(data, "lfw")
     assert min(found["prm1"], found["prm2"]) > found["eigenfaces"] + 0.04
     assert min(found["efm1"], found["efm2"]) > found["fisherfaces"] + 0.08
     assert found["accurate"] >= 0.42
 
 
 @pytest.mark.parametrize(("name", "enrolled", "least"), [("orl", 25, 0.85), ("yaleb", 12, 0.75)])
-def test_strangers_stay_unknown(data, client, tmp_path, name, enrolled, least):
+def test_strangers_stay_unknown(data, tmp_path, name, enrolled, least):
     named, right, others = strangers.measure(
-        datasets.Builder(tmp_path, client), *datasets.read(data, name), enrolled, 8
+        datasets.Builder(tmp_path), *datasets.read(data, name), enrolled, 8
     )
     assert named <= 0.03 and right >= least and others == 0
 
 
-def test_evaluate_foretells_the_rate_of_new_probes(data, client, tmp_path):
+def test_evaluate_foretells_the_rate_of_new_probes(data, tmp_path):
     estimate, as_indexed, held_out = honesty.measure(
-        datasets.Builder(tmp_path, client), *datasets.read(data, "orl"), 40, 2, 6
+        datasets.Builder(tmp_path), *datasets.read(data, "orl"), 40, 2, 6
     )
     assert abs(estimate - held_out) < 0.04 and as_indexed > estimate
 
 
-def test_yale_b_builds_as_it_is(data, client, tmp_path):
-    index = faceindex.build(data / "yaleb", tmp_path / "index", client=client)
+def test_yale_b_builds_as_it_is(data, tmp_path):
+    index = faceindex.build(data / "yaleb", tmp_path / "index")
     assert (index.info()["subjects"], index.info()["rejected"], index.changes["skipped"]) == (19, 0, 19)
 
 
-def test_an_index_of_lfw_crops_finds_the_heads(data, client, tmp_path):
-    index = faceindex.build(
-        data / "lfw", tmp_path / "index", preset="paper", client=client, **datasets.SETS["lfw"]
-    )
+def test_an_index_of_lfw_crops_finds_the_heads(data, tmp_path):
+    index = faceindex.build(data / "lfw", tmp_path / "index", preset="paper", **datasets.SETS["lfw"])
     with open(data / "scenes" / "heads.csv", newline="") as file:
         heads = {
             row["path"]: [float(row[key]) for key in ("x", "y", "width", "height")]
             for row in csv.DictReader(file)
         }
-    scenes, empty = (faceindex.scan(index, data / name, client=client) for name in ("scenes", "backgrounds"))
+    scenes, empty = (faceindex.scan(index, data / name) for name in ("scenes", "backgrounds"))
     found = sum(any(hits(face["box"], heads[scene["scene"]]) for face in scene["faces"]) for scene in scenes)
     assert len(scenes) == len(heads) and found >= 0.95 * len(heads)
     assert sum(len(scene["faces"]) for scene in scenes) - found <= 0.1 * len(scenes)
     assert sum(len(scene["faces"]) for scene in empty) <= 0.1 * len(empty)
 
 
-def test_people_enrolled_by_detection_are_named_in_their_other_scenes(data, client, tmp_path):
-    right, wrong = zip(
-        *(naming.measure(data, tmp_path / str(seed), client, seed) for seed in range(3)), strict=True
-    )
+def test_people_enrolled_by_detection_are_named_in_their_other_scenes(data, tmp_path):
+    right, wrong = zip(*(naming.measure(data, tmp_path / str(seed), seed) for seed in range(3)), strict=True)
     assert np.concatenate(right).mean() >= 0.8 and np.concatenate(wrong).mean() <= 0.05
 
 
-def test_every_kernel_gives_the_same_index_and_answers(data, client, tmp_path, monkeypatch):
+def test_every_kernel_gives_the_same_index_and_answers(data, tmp_path, monkeypatch):
     results = []
     for name in available():
         monkeypatch.setenv("FACEINDEX_KERNEL", name)
-        options = {"include": "[A-D]*", "client": client, **datasets.SETS["lfw"]}
+        options = {"include": "[A-D]*", **datasets.SETS["lfw"]}
         index = faceindex.build(data / "lfw", tmp_path / name, **options)
         assert index.info()["kernel"] == name
-        rates = faceindex.evaluate(tmp_path / name, client=client) | {"index": None}
+        rates = faceindex.evaluate(tmp_path / name) | {"index": None}
         results.append((files(tmp_path / name), rates, list(index.identify(data / "lfw", include="E*"))))
     assert all(result == results[-1] for result in results)

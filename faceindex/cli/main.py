@@ -21,6 +21,9 @@ def console() -> int:
     for name in ("OPENCV_FOR_THREADS_NUM", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")  # Our own threads fill the cores.
     status = main()
+    if status == _INTERRUPTED:
+        sys.stdout.flush()
+        os._exit(status)  # Python would wait for a long task that is still running.
     gc.freeze()  # Spares the last collection, of everything.
     return status
 

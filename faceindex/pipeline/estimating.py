@@ -1,5 +1,6 @@
 """The fit, on an array that the caller holds and on whatever Dask scheduler is current."""
 
+from contextlib import nullcontext
 from functools import partial
 
 import dask.array as da
@@ -7,10 +8,10 @@ import numpy as np
 
 from faceindex.errors import InputError
 from faceindex.kernels.blas import one_blas_thread
-from faceindex.machine import usable_memory
+from faceindex.machine import usable_cores, usable_memory
 from faceindex.pipeline.fitting import Fitter, Training
 from faceindex.pipeline.rows import Rows, block_rows
-from faceindex.pipeline.runner import Runner, task
+from faceindex.pipeline.runner import Runner, on_threads, task
 from faceindex.settings import Recipe
 from faceindex.subspace.design import Design
 from faceindex.subspace.eigen import Pca
@@ -51,8 +52,9 @@ def fit_matrix(matrix: Matrix, labels: np.ndarray, recipe: Recipe) -> tuple[Desi
     matrix = _as_bytes(matrix) if isinstance(matrix, np.ndarray) else matrix
     training = Training(_chunked(matrix), labels, precision=np.float64)
     # An array that is here already is not worth sending to a cluster.
-    runner = Runner(memory=usable_memory(), scheduler=None if isinstance(matrix, da.Array) else "threads")
-    with one_blas_thread():
+    lazy, memory = isinstance(matrix, da.Array), usable_memory()
+    place = nullcontext(Runner(memory=memory)) if lazy else on_threads(usable_cores(), memory)
+    with one_blas_thread(), place as runner:
         fitter = Fitter(runner, training, recipe)
         design, after_pca = fitter.solve()
         return design, fitter.space().pca, fitter.space().with_pca(after_pca).matrix

@@ -10,77 +10,39 @@ import threading
 import types
 from collections.abc import Iterator
 from multiprocessing import resource_tracker
-from typing import NamedTuple
 
 import dask
-from dask.utils import format_bytes, parse_bytes
 from distributed import Client, LocalCluster
-from distributed.comm import inproc
 
-from faceindex.errors import InputError
-from faceindex.machine import usable_cores, usable_memory
-from faceindex.settings import Cluster
+from faceindex.pipeline.sizing import Size
+from faceindex.process import while_wanted
 
-_THREADS_A_PROCESS = 4  # More would queue for the GIL while decoding.
-_MODEST_ROWS = 500_000
-_WORKER_BYTES = 4e9  # What any fit that `auto` chooses fits in.
-_THREAD_BYTES, _LEAST_BYTES = 400e6, 500e6
 _LOOPBACK = "127.0.0.1:0"
-
-
-class Size(NamedTuple):
-    processes: bool  # If not, the one worker runs in ours.
-    workers: int
-    threads: int  # Of each,
-    memory: int  # and its bytes.
-
-
-def local_size(settings: Cluster, rows: int, cores: int, memory: int) -> Size:
-    """As many of the cores as the memory can keep busy."""
-    try:
-        limit = parse_bytes(settings.memory_limit) if settings.memory_limit else None
-    except ValueError:
-        raise InputError(f"--memory-limit {settings.memory_limit}: give a size such as 3GB") from None
-    if limit is not None and limit < _LEAST_BYTES:
-        raise InputError(f"--memory-limit {settings.memory_limit}: a worker needs 500MB or more")
-    affordable = max(1, int(memory // (limit or _WORKER_BYTES)))
-    workers = settings.workers or min(-(-cores // _THREADS_A_PROCESS), affordable)
-    # The kernels release the GIL, so threads do a modest job with no processes to start. A large one needs
-    # workers that spill to disk.
-    modest = rows <= (_MODEST_ROWS if workers == 1 else _MODEST_ROWS // 100)
-    processes = bool(settings.workers or limit or not modest)
-    workers = workers if processes else 1
-    each = limit or memory // workers
-    if settings.workers and each < _LEAST_BYTES:
-        raise InputError(
-            f"--workers {workers} leaves each {format_bytes(each)} of the {format_bytes(memory)} here, "
-            "and a worker needs 500MB or more"
-        )
-    threads = 1 if settings.workers else min(-(-cores // workers), max(1, int(each // _THREAD_BYTES)))
-    return Size(processes, workers, threads, each)
+_SETTINGS = {
+    "distributed.admin.large-graph-warning-threshold": "2GB",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.worker.profile.enabled": False,
+    # The dashboards' routes import Bokeh and more, which a batch job does not need.
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+}
 
 
 @contextlib.contextmanager
-def local_client(settings: Cluster, rows: int) -> Iterator[Client]:
-    processes, workers, threads, memory = local_size(settings, rows, usable_cores(), usable_memory())
-    # In-process addresses are only labels, but Dask would look up a route to the internet to make them.
-    inproc.global_manager._ip = inproc.global_manager._ip or "127.0.0.1"
-    with contextlib.ExitStack() as stack:
-        if processes:
-            stack.enter_context(_hidden_main())
-            resource_tracker.ensure_running()  # Starting it later would let Ctrl-C through to the workers.
+def local_client(size: Size) -> Iterator[Client]:
+    with _prepared_process(), contextlib.ExitStack() as stack:
+        resource_tracker.ensure_running()  # Starting it later would let Ctrl-C through to the workers.
         spill = tempfile.TemporaryDirectory(
             prefix="faceindex-", dir=dask.config.get("temporary-directory", None)
         )
         with _interrupts_held():
             cluster = LocalCluster(
-                n_workers=workers,
-                threads_per_worker=threads,
-                processes=processes,
-                # In our own process, Dask would count the caller's memory too, and could pause for ever.
-                memory_limit=memory if processes else 0,
+                n_workers=size.workers,
+                threads_per_worker=size.threads,
+                processes=True,
+                memory_limit=size.memory,
                 local_directory=stack.enter_context(spill),
-                host="127.0.0.1" if processes else None,
+                host="127.0.0.1",
                 dashboard_address=_LOOPBACK,
                 worker_dashboard_address=_LOOPBACK,
                 scheduler_kwargs={"dashboard": False},
@@ -111,9 +73,10 @@ def _interrupts_held() -> Iterator[None]:
         signal.raise_signal(signal.SIGINT)
 
 
+@while_wanted
 @contextlib.contextmanager
-def _hidden_main() -> Iterator[None]:
-    """Keep worker processes from running the caller's script again, or changing its environment."""
+def _prepared_process() -> Iterator[None]:
+    """Apply our settings, and keep workers from running the caller's script or changing its environment."""
     main, environment = sys.modules["__main__"], dict(os.environ)
     stand_in = types.ModuleType("__main__")
     vars(stand_in).update(
@@ -121,7 +84,8 @@ def _hidden_main() -> Iterator[None]:
     )
     sys.modules["__main__"] = stand_in
     try:
-        yield
+        with dask.config.set(_SETTINGS):
+            yield
     finally:
         sys.modules["__main__"] = main
         for name in dask.config.get("distributed.nanny.pre-spawn-environ"):

@@ -7,10 +7,12 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import dask
 from dask.delayed import Delayed
+from dask.local import get_async
 from dask.utils import funcname
 
 from faceindex.machine import usable_cores
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from distributed import Client
     from rich.progress import Progress
 
+_ENDING_SECONDS = 5
 _DEFAULT_LOCK = threading.Lock()
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -46,48 +49,48 @@ def fold(merge: Callable[[list[Any]], Any], parts: Sequence[Delayed], fan_in: in
 
 @dataclass(frozen=True)
 class Runner:
-    """Runs graphs on a cluster or, with no client, on the Dask scheduler named, or the current one."""
+    """Runs graphs on a client's cluster, with a local scheduler's `get`, or else on Dask's current one."""
 
     client: "Client | None" = None
+    get: Callable[..., Any] | None = None
     workers: int = 1
     threads: int = field(default_factory=usable_cores)  # Of each worker.
     memory: float = float("inf")  # Bytes, of the smallest worker.
     bars: "Progress | None" = None
-    scheduler: str | None = None
-
-    @property
-    def _local(self) -> dict[str, Any]:
-        return {"scheduler": self.scheduler, "num_workers": self.threads} if self.scheduler else {}
 
     def compute(self, tasks: Sequence[Any], label: str | None = None) -> list[Any]:
-        if self.client is None:
-            return list(dask.compute(*tasks, **self._local))
-        from distributed import as_completed
+        with self.step(label, len(tasks)) as advance:
+            if self.client:
+                from distributed import as_completed
 
-        futures = self.client.compute(list(tasks))
-        with self.step(label, len(futures)) as advance:
-            for future in as_completed(futures, loop=self.client.loop):
-                if future.status == "error":
-                    future.result()
-                advance()
-        return self.client.gather(futures)
+                futures = self.client.compute(list(tasks))
+                for future in as_completed(futures, loop=self.client.loop):
+                    if future.status == "error":
+                        future.result()
+                    advance()
+                return self.client.gather(futures)
+            if self.get is None:
+                return list(dask.compute(*tasks))
+            wanted = {each.key for each in tasks}
+            after_each = None, None, None, lambda key, *_: key in wanted and advance(), None
+            return list(dask.compute(*tasks, scheduler=self.get, callbacks=[after_each]))
 
     def result(self, single: Any) -> Any:
         return self.compute([single])[0]
 
     def persist(self, tasks: Sequence[Delayed]) -> list[Any]:
-        """Start the tasks and keep their results on the workers. Dask redoes any that a worker loses."""
-        if self.client and tasks:
-            return self.client.persist(list(tasks))
-        return list(dask.persist(*tasks, **self._local))
+        """Keep the tasks' results where they are made. Dask redoes any that a worker loses."""
+        if self.get or not tasks:
+            return list(map(shared, self.compute(tasks)))
+        return self.client.persist(list(tasks)) if self.client else list(dask.persist(*tasks))
 
     @contextlib.contextmanager
     def as_default(self) -> Iterator[None]:
         """Make this where libraries compute. The setting is process-wide, so callers take turns."""
         with contextlib.ExitStack() as stack:
-            if self.client:
+            if scheduler := self.client or self.get:
                 stack.enter_context(_DEFAULT_LOCK)
-                stack.enter_context(dask.config.set(scheduler=self.client))
+                stack.enter_context(dask.config.set(scheduler=scheduler))
             yield
 
     def side_by_side(
@@ -112,6 +115,20 @@ class Runner:
         yield lambda: bars.advance(bar)
         bars.update(bar, total=total, completed=total)
         bars.stop_task(bar)
+
+
+@contextlib.contextmanager
+def on_threads(threads: int, memory: float) -> Iterator[Runner]:
+    """Dask's local scheduler, on threads of this job's own. It starts at once, and opens no port."""
+    pool = ThreadPoolExecutor(threads, "faceindex")
+    try:
+        # One task more than threads is handed over, so that none waits for the scheduler.
+        yield Runner(get=partial(get_async, pool.submit, threads + 1), threads=threads, memory=memory)
+    finally:
+        # Tasks that are still running must end before a failed job cleans up, but Ctrl-C cannot wait long.
+        ending = threading.Thread(target=partial(pool.shutdown, cancel_futures=True))
+        ending.start()
+        ending.join(_ENDING_SECONDS)
 
 
 @contextlib.contextmanager

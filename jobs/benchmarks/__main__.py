@@ -42,6 +42,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m jobs.benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(SPEED + REAL_DATA + LONG))
     parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2, on any x86 machine")
+    parser.add_argument("--inputs", metavar="FOLDER", help="keep the large inputs here, for later runs")
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     names = options.names or SPEED + REAL_DATA
@@ -51,6 +52,7 @@ def main():
         parser.error("this CPU has no AVX2")
     if not options.child:  # A process each, so that none inherits another's memory or threads.
         command, settings = [sys.executable, "-m", "jobs.benchmarks", "--child"], environment(options.avx2)
+        settings |= {"FACEINDEX_BENCHMARK_INPUTS": os.path.abspath(options.inputs)} if options.inputs else {}
         return max(subprocess.call([*command, name], env=os.environ | settings) for name in names)
     (name,) = names
     module = importlib.import_module(f"jobs.benchmarks.{name}")

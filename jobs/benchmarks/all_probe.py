@@ -1,10 +1,10 @@
-"""All-probe evaluation of 100,000 codes with every metric, as indexed, cluster start included."""
+"""All-probe evaluation of 100,000 codes with every metric, as indexed."""
 
 import numpy as np
 import pyarrow.parquet as pq
 
 import faceindex
-from jobs.benchmarks.common import faiss_flat, fastest_search, scratch, timed, versus
+from jobs.benchmarks.common import faiss_flat, fastest_search, timed, versus
 from jobs.benchmarks.libraries import indexes, stored_codes
 
 
@@ -18,6 +18,5 @@ def measure(name, url):
 
 
 def run():
-    with scratch() as folder:
-        for name, url in indexes(folder, 100_000):
-            measure(name, url)
+    for name, url in indexes(100_000):
+        measure(name, url)

@@ -26,6 +26,18 @@ def scratch():
         yield Path(folder)
 
 
+@contextlib.contextmanager
+def made(name, make):
+    """A large input that `make(path)` writes. It is kept for later runs if --inputs names a folder."""
+    with scratch() as folder:
+        path = Path(os.environ.get("FACEINDEX_BENCHMARK_INPUTS", folder)) / name
+        if not (done := path.with_name(f"{name}.done")).exists():
+            make(path)
+            done.touch()
+            os.sync()  # Or the first side to run would wait for these writes.
+        yield path
+
+
 def timed(job, repeats=3):
     """The best time of several, and the last result."""
     times = []

@@ -6,7 +6,6 @@ import numpy as np
 import zarr
 
 import faceindex
-from faceindex.pipeline import cluster
 from faceindex.settings import Framing, Selection, pick
 from faceindex.sources import list_source, load
 from jobs.benchmarks.common import LFW_CROP
@@ -28,18 +27,14 @@ def places(labels, random):
 
 
 class Builder:
-    """Builds many small indexes on one cluster."""
+    """Builds many small indexes."""
 
-    def __init__(self, folder, client):
-        self.folder, self.client, self.numbers = folder, client, itertools.count()
+    def __init__(self, folder):
+        self.folder, self.numbers = folder, itertools.count()
 
     def __call__(self, faces, labels, **options):
         path = self.folder / str(next(self.numbers))
         group = zarr.create_group(path / "source")
         group.create_array("images", data=faces)
         group.create_array("subjects", data=labels)
-        return faceindex.build(path / "source", path / "index", client=self.client, **options)
-
-
-def one_cluster():
-    return cluster.start({}, 0, ())
+        return faceindex.build(path / "source", path / "index", **options)

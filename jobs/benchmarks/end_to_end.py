@@ -1,15 +1,13 @@
 """50,000 JPEGs of 250 × 250 to an evaluated index: --preset paper, --as-indexed, whole processes."""
 
-import os
 import shutil
+from functools import partial
 
-from jobs.benchmarks.common import command, process, scratch, versus
+from jobs.benchmarks.common import command, made, process, scratch, versus
 from jobs.benchmarks.libraries import jpeg_folder, libraries
 
 
-def measure(folder, library):
-    photos, index = jpeg_folder(folder / "photos", range(50_000), library=library), folder / "index"
-    os.sync()  # Or the first side to run would wait for these writes.
+def measure(photos, index, library):
     crop = ",".join(map(str, library.crop)) if library.crop else "none"
     pairs, peers = [], []
     for _ in range(3):
@@ -34,5 +32,6 @@ def measure(folder, library):
 
 def run():
     for library in libraries():
-        with scratch() as folder:
-            measure(folder, library)
+        write = partial(jpeg_folder, rows=range(50_000), library=library)
+        with made(f"{library.name}-jpegs", write) as photos, scratch() as folder:
+            measure(photos, folder / "index", library)

@@ -4,7 +4,7 @@ import numpy as np
 
 import faceindex
 from jobs.benchmarks.common import scratch
-from jobs.benchmarks.datasets import Builder, one_cluster, places, read
+from jobs.benchmarks.datasets import Builder, places, read
 
 
 def measure(build, faces, labels, subjects, depth, splits, **options):
@@ -20,17 +20,15 @@ def measure(build, faces, labels, subjects, depth, splits, **options):
             chosen & (place == depth),
         )
         url = build(faces[whole], labels[whole], **options).store.url
-        estimates = [
-            faceindex.evaluate(url, as_indexed=flag, client=build.client)["rank1"] for flag in (False, True)
-        ]
+        estimates = [faceindex.evaluate(url, as_indexed=flag)["rank1"] for flag in (False, True)]
         named = build(faces[gallery], labels[gallery], **options).search(faces[probes], k=1)["subject"]
         rates.append([*estimates, np.mean(np.array(named) == labels[probes].astype(str))])
     return np.mean(rates, axis=0)
 
 
 def run(data):
-    with scratch() as folder, one_cluster() as runner:
-        build = Builder(folder, runner.client)
+    with scratch() as folder:
+        build = Builder(folder)
         for name, subjects, preset in (
             ("orl", 40, "accurate"),
             ("yaleb", 19, "accurate"),

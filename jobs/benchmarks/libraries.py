@@ -9,7 +9,7 @@ import zarr
 
 import faceindex
 from faceindex.imaging.synthetic import draw_faces
-from jobs.benchmarks.common import DATA, LFW_CROP
+from jobs.benchmarks.common import DATA, LFW_CROP, made, scratch
 
 SHOTS = 4
 
@@ -98,25 +98,35 @@ def stored_codes(url):
     return column.flatten().to_numpy().reshape(len(column), -1)
 
 
-def random_index(folder, count, length):
+def random_index(count, length):
     """An index of codes whose subjects overlap enough to put many mates beyond rank 100."""
-    random = np.random.default_rng(length)
-    vectors = np.repeat(random.standard_normal((count // SHOTS, length), np.float32), SHOTS, axis=0)
-    vectors += (length / 48) ** 0.3 * random.standard_normal(vectors.shape, np.float32)
-    source, url = folder / f"vectors-{length}", folder / f"random-{length}"
-    _group(source, np.arange(count) // SHOTS).create_array(
-        "vectors", data=vectors, chunks=(4096, length), compressors=None
-    )
-    faceindex.build(source, url, preset="paper", method="eigenfaces", code_length=length)
-    return url
+
+    def make(url):
+        random = np.random.default_rng(length)
+        vectors = np.repeat(random.standard_normal((count // SHOTS, length), np.float32), SHOTS, axis=0)
+        vectors += (length / 48) ** 0.3 * random.standard_normal(vectors.shape, np.float32)
+        with scratch() as source:
+            _group(source, np.arange(count) // SHOTS).create_array(
+                "vectors", data=vectors, chunks=(4096, length), compressors=None
+            )
+            faceindex.build(source, url, preset="paper", method="eigenfaces", code_length=length)
+
+    return made(f"random-{count}-{length}", make)
 
 
-def indexes(folder, count):
+def indexes(count):
     """Named indexes of 48 and 128 dimensions: of random codes, and of LFW by each preset."""
-    for length in (48, 128):
-        yield f"random, {length} dimensions", random_index(folder, count, length)
+    presets = {48: "paper", 128: "accurate"}
+
+    def make(folder):
+        with scratch() as source:
+            face_group(source, count, Lfw())
+            for length, preset in presets.items():
+                faceindex.build(source, folder / preset, preset=preset, code_length=length)
+
+    for length in presets:
+        with random_index(count, length) as url:
+            yield f"random, {length} dimensions", url
     if DATA:
-        source = face_group(folder / "lfw", count, Lfw())
-        for length, preset in ((48, "paper"), (128, "accurate")):
-            faceindex.build(source, folder / preset, preset=preset, code_length=length)
-            yield f"LFW, {length} dimensions", folder / preset
+        with made(f"lfw-{count}", make) as folder:
+            yield from ((f"LFW, {length} dimensions", folder / preset) for length, preset in presets.items())

@@ -7,11 +7,10 @@ import numpy as np
 
 import faceindex
 from jobs.benchmarks.common import scratch
-from jobs.benchmarks.datasets import one_cluster
 from jobs.benchmarks.scenes import hits
 
 
-def measure(data, folder, client, seed):
+def measure(data, folder, seed):
     """For each other scene of the enrolled, whether its head gets the right name; for the rest, any name."""
     with open(data / "scenes/heads.csv", newline="") as file:
         rows = list(csv.DictReader(file))
@@ -24,9 +23,9 @@ def measure(data, folder, client, seed):
         ):
             enrolled.add(path)
             shutil.copyfile(data / "scenes" / path, folder / "photos" / path)
-    index = faceindex.build(folder / "photos", folder / "index", detect=True, client=client)
+    index = faceindex.build(folder / "photos", folder / "index", detect=True)
     rest = [row for row in rows if row["path"] not in enrolled]
-    answers = faceindex.scan(index, [data / "scenes" / row["path"] for row in rest], client=client)
+    answers = faceindex.scan(index, [data / "scenes" / row["path"] for row in rest])
     right, wrong = [], []
     for row, answer in zip(rest, answers, strict=True):
         head = [float(row[key]) for key in ("x", "y", "width", "height")]
@@ -38,8 +37,8 @@ def measure(data, folder, client, seed):
 
 
 def run(data):
-    with scratch() as folder, one_cluster() as runner:
-        splits = [measure(data, folder / str(seed), runner.client, seed) for seed in range(20)]
+    with scratch() as folder:
+        splits = [measure(data, folder / str(seed), seed) for seed in range(20)]
     right, wrong = ([np.mean(split[side]) for split in splits] for side in (0, 1))
     print(f"  right name {np.mean(right):.1%} (worst split {min(right):.1%})")
     print(f"  other people named {np.mean(wrong):.1%} (worst split {max(wrong):.1%})")

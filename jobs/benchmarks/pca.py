@@ -1,16 +1,20 @@
 """PCA of 50,000 faces of 6,144 pixels, to 50 axes."""
 
+from functools import partial
+
 import numpy as np
+import zarr
 from scipy.linalg import subspace_angles
 from sklearn.decomposition import PCA
 
 from faceindex import FaceCoder
-from jobs.benchmarks.common import target, timed, versus
-from jobs.benchmarks.libraries import libraries
+from jobs.benchmarks.common import made, target, timed, versus
+from jobs.benchmarks.libraries import face_group, libraries
 
 
 def measure(library):
-    pixels = library.faces(range(50_000)).reshape(50_000, -1)
+    with made(f"{library.name}-faces", partial(face_group, count=50_000, library=library)) as path:
+        pixels = zarr.open_array(path / "images", mode="r")[:].reshape(50_000, -1)
     floats = pixels.astype(np.float32)  # scikit-learn's fastest input, converted off the clock.
     exact, ours = timed(lambda: FaceCoder("eigenfaces", 50, solver="covariance").fit(pixels), 2)
     streaming, near = timed(lambda: FaceCoder("eigenfaces", 50, solver="subspace").fit(pixels))

@@ -3,7 +3,7 @@
 import numpy as np
 
 import faceindex
-from jobs.benchmarks.common import faiss_flat, fastest_search, scratch, target, timed, versus
+from jobs.benchmarks.common import faiss_flat, fastest_search, target, timed, versus
 from jobs.benchmarks.libraries import indexes, stored_codes
 
 
@@ -17,6 +17,5 @@ def measure(name, url):
 
 
 def run():
-    with scratch() as folder:
-        for name, url in indexes(folder, 200_000):
-            measure(name, url)
+    for name, url in indexes(200_000):
+        measure(name, url)

@@ -4,13 +4,13 @@ import faiss
 import numpy as np
 
 import faceindex
-from jobs.benchmarks.common import faiss_flat, scratch, timed, versus
+from jobs.benchmarks.common import faiss_flat, timed, versus
 from jobs.benchmarks.libraries import random_index, stored_codes
 
 
 def measure(length):
-    with scratch() as folder:
-        codes = stored_codes(url := random_index(folder, 1_000_000, length))
+    with random_index(1_000_000, length) as url:
+        codes = stored_codes(url)
         index, flat, probes = faceindex.Index.open(url), faiss_flat(codes), codes[::50_000, None]
     ours, found = timed(lambda: [index.search_codes(probe, 10) for probe in probes])
     times = []

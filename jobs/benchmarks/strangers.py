@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from jobs.benchmarks.common import scratch
-from jobs.benchmarks.datasets import Builder, one_cluster, places, read
+from jobs.benchmarks.datasets import Builder, places, read
 
 
 def measure(build, faces, labels, enrolled, splits):
@@ -28,8 +28,8 @@ def measure(build, faces, labels, enrolled, splits):
 
 
 def run(data):
-    with scratch() as folder, one_cluster() as runner:
-        build = Builder(folder, runner.client)
+    with scratch() as folder:
+        build = Builder(folder)
         for name, enrolled in (("orl", 25), ("yaleb", 12)):
             rates = measure(build, *read(data, name), enrolled, 20)
             print(

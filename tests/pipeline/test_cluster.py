@@ -68,7 +68,7 @@ def test_nothing_listens_beyond_loopback(tmp_path, workers):
                     link.laddr.ip for link in member.net_connections() if link.status == psutil.CONN_LISTEN
                 }
         time.sleep(0.02)
-    assert process.returncode == 0 and hosts == {"127.0.0.1"}
+    assert process.returncode == 0 and hosts == ({"127.0.0.1"} if workers else set())
 
 
 @pytest.fixture
