@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test benchmarks
+.PHONY: demo test benchmarks stub
 
 demo: .venv/.installed
 	$(BIN)/faceindex demo
@@ -15,6 +15,9 @@ test: .venv/.installed-dev
 
 benchmarks: .venv/.installed-dev
 	$(BIN)/python -m jobs.benchmarks $(ONLY)
+
+stub: .venv/.installed-dev
+	$(BIN)/python scripts/write_stub.py > faceindex/__init__.pyi
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,115 +1,104 @@
-"""The commands as functions. Each takes the command's options by keyword.
-
-Those that compute also take `client`, a `distributed.Client` to run on.
-"""
+"""The commands as functions. Each loads only the stages that it needs."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from faceindex.errors import DamagedIndexError
 from faceindex.index import Index
-from faceindex.locations import Location, absolute
-from faceindex.settings import COMMANDS, check_names, names, pick
-from faceindex.storage.manifest import Manifest, consistently
-from faceindex.storage.objects import Store
-from faceindex.storage.verify import damage, glob_faults
-
-Summary = dict[str, Any]
+from faceindex.paths import Location, absolute
+from faceindex.signatures import takes_options
+from faceindex.store.objects import Store
+from faceindex.store.snapshot import consistently
 
 
-def checked(command: str, options: dict[str, Any]) -> dict[str, Any]:
-    """Refuse a wrong name or value before any work starts."""
-    check_names(options, [*names(command), "client"])
-    for group in {group for group, _ in COMMANDS[command]}:
-        pick(group, options)
-    return options
-
-
+@takes_options("build")
 def build(source: Location, url: Location, **options: Any) -> Index:
     """Ingest, fit and encode, in one commit. On an existing index, pick up what has changed."""
-    from faceindex.pipeline import updates
+    from faceindex.stages import update
 
-    return Index(url, updates.build(absolute(source), Store(absolute(url)), checked("build", options)))
+    return Index(url, update.build(absolute(source), Store(absolute(url)), options))
 
 
+@takes_options("ingest")
 def ingest(source: Location, url: Location, **options: Any) -> Index:
     """Read a source's faces into the index, without fitting."""
-    from faceindex.pipeline import updates
+    from faceindex.stages import update
 
-    return Index(
-        url, updates.build(absolute(source), Store(absolute(url)), checked("ingest", options), fit=False)
-    )
+    return Index(url, update.build(absolute(source), Store(absolute(url)), options, fitting=False))
 
 
+@takes_options("fit")
 def fit(url: Location, **options: Any) -> Index:
     """Fit the model on every image. If the index has codes, new ones are published with it."""
-    from faceindex.pipeline import updates
+    from faceindex.stages import update
 
-    return Index(url, updates.fit(Store(absolute(url)), checked("fit", options)))
+    return Index(url, update.refit(Store(absolute(url)), options))
 
 
+@takes_options("encode")
 def encode(url: Location, **options: Any) -> Index:
     """Write the codes that are missing."""
-    from faceindex.pipeline import updates
+    from faceindex.stages import update
 
-    return Index(url, updates.encode(Store(absolute(url)), checked("encode", options)))
+    return Index(url, update.encode_missing(Store(absolute(url)), options))
 
 
+@takes_options("add")
 def add(source: Location, url: Location, **options: Any) -> Index:
     """Enrol a source's new and changed images with the model as it is."""
-    from faceindex.pipeline import updates
+    from faceindex.stages import update
 
-    return Index(url, updates.add(absolute(source), Store(absolute(url)), checked("add", options)))
+    return Index(url, update.add(absolute(source), Store(absolute(url)), options))
 
 
+@takes_options("remove")
 def remove(url: Location, **options: Any) -> Index:
     """Erase each `subject` and `id`. The result's `changes["trained_on"]` says whether to `fit` again."""
-    from faceindex.pipeline import updates
+    from faceindex.stages import update
 
-    return Index(url, updates.remove(Store(absolute(url)), checked("remove", options)))
+    return Index(url, update.remove(Store(absolute(url)), options))
 
 
-def query(url: Location, images: Any, **options: Any) -> Iterator[Summary]:
+@takes_options("query")
+def query(url: Location, images: Any, **options: Any) -> Iterator[dict[str, Any]]:
     """Open the index and answer for each image in turn. To search many times, keep an `Index`."""
-    from faceindex import looking
+    from faceindex.stages import query
 
-    return looking.query(Index.open(url), images, checked("query", options))
+    return query.query(Index(url).contents, images, options)
 
 
-def scan(url: Location | Index, scenes: Any, **options: Any) -> list[Summary]:
+@takes_options("scan")
+def scan(url: Location | Index, scenes: Any, **options: Any) -> list[dict[str, Any]]:
     """Find and name the faces in each scene: files, folders of them, or arrays."""
-    from faceindex import looking
+    from faceindex.stages import scan
 
-    return looking.scan(url if isinstance(url, Index) else Index(url), scenes, checked("scan", options))
+    return scan.scan((url if isinstance(url, Index) else Index(url)).contents, scenes, options)
 
 
-def evaluate(url: Location, **options: Any) -> Summary:
+@takes_options("evaluate")
+def evaluate(url: Location, **options: Any) -> dict[str, Any]:
     """Measure retrieval: of `probes`, or of every image against all the others."""
-    from faceindex.pipeline import assessment
+    from faceindex.evaluation import evaluate
 
-    store, options = Store(absolute(url)), checked("evaluate", options)
-    return consistently(store, lambda manifest: assessment.evaluate(store, manifest, options))
+    store = Store(absolute(url))
+    return consistently(store, lambda snapshot: evaluate.evaluate(store, snapshot, options))
 
 
-def compare(source: Location, **options: Any) -> Summary:
+@takes_options("compare")
+def compare(source: Location, **options: Any) -> dict[str, Any]:
     """The paper's six methods and the default, on the same splits of a labelled source."""
-    from faceindex.pipeline import comparison
+    from faceindex.evaluation import compare
 
-    return comparison.compare(absolute(source), checked("compare", options))
+    return compare.compare(absolute(source), options)
 
 
-def info(url: Location) -> Summary:
+def info(url: Location) -> dict[str, Any]:
+    """What the index holds, its settings, and the kernel that runs here."""
     return Index(url).info()
 
 
-def verify(url: Location) -> Summary:
+def verify(url: Location) -> dict[str, Any]:
     """Check every object against its digest, and raise DamagedIndexError to name those that fail."""
+    from faceindex.store import verify
+
     store = Store(absolute(url))
-
-    def check(manifest: Manifest) -> Summary:
-        objects = sorted(set(manifest.objects()))
-        if faults := damage(store, objects) + glob_faults(store, manifest):
-            raise DamagedIndexError("; ".join(faults))
-        return {"index": store.url, "ok": True, "objects": len(objects), "images": manifest.images}
-
-    return consistently(store, check)
+    return consistently(store, lambda snapshot: verify.verify(store, snapshot))

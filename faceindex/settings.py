@@ -3,9 +3,9 @@
 import difflib
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_type_hints
 
 from faceindex.errors import InputError
 
@@ -16,11 +16,18 @@ MAX_CODE_LENGTH = 1024  # Above it, float32 products of int8 codes stop being ex
 MIN_SIDE, MAX_SIDE = 8, 512
 
 Dims = int | Literal["auto"] | None
+Options = Mapping[str, Any]  # Settings by name, as a caller gave them.
 Group = TypeVar("Group")
 
 
-def _setting(default: Any, parse: Callable[[Any], Any], metavar: str | None, help: str) -> Any:
-    return field(default=default, metadata={"parse": parse, "metavar": metavar, "help": help})
+def _setting(
+    default: Any, parse: Callable[[Any], Any], metavar: str | None, help: str, accepts: Any = None
+) -> Any:
+    """In Python a setting `accepts` what its parser's argument is annotated with."""
+    accepts = accepts or get_type_hints(parse)["value"]
+    return field(
+        default=default, metadata={"parse": parse, "metavar": metavar, "help": help, "accepts": accepts}
+    )
 
 
 def _choice(default: str | None, choices: tuple[str, ...], help: str) -> Any:
@@ -29,11 +36,11 @@ def _choice(default: str | None, choices: tuple[str, ...], help: str) -> Any:
             raise ValueError(f"choose one of {', '.join(choices)}")
         return str(value)
 
-    return _setting(default, parse, "{" + ",".join(choices) + "}", help)
+    return _setting(default, parse, "{" + ",".join(choices) + "}", help, Literal[choices])
 
 
 def _flag(help: str) -> Any:
-    def parse(value: Any) -> bool:
+    def parse(value: bool) -> bool:
         if not isinstance(value, bool):
             raise ValueError("give true or false")
         return value
@@ -41,17 +48,17 @@ def _flag(help: str) -> Any:
     return _setting(False, parse, None, help)
 
 
-def _count(value: Any) -> int:
+def _count(value: int) -> int:
     if not str(value).isdecimal() or int(value) < 1:
         raise ValueError("give a whole number, 1 or more")
     return int(value)
 
 
-def _seed(value: Any) -> int:
+def _seed(value: int) -> int:
     return 0 if str(value) == "0" else _count(value)
 
 
-def _dims(value: Any) -> Dims:
+def _dims(value: int | Literal["auto"]) -> Dims:
     return "auto" if value == "auto" else _count(value)
 
 
@@ -62,14 +69,14 @@ def _numbers(value: Any, length: int) -> tuple[float, ...]:
     return tuple(float(part) for part in parts)
 
 
-def _size(value: Any) -> tuple[int, ...]:
+def _size(value: str | Sequence[int]) -> tuple[int, ...]:
     sides = _numbers(value, 2)
     if not all(side.is_integer() and MIN_SIDE <= side <= MAX_SIDE for side in sides):
         raise ValueError(f"width and height are whole numbers, with a limit of {MIN_SIDE} to {MAX_SIDE}")
     return tuple(int(side) for side in sides)
 
 
-def _box(value: Any) -> tuple[float, ...] | None:
+def _box(value: str | Sequence[float]) -> tuple[float, ...] | None:
     if isinstance(value, str) and value == "none":
         return None
     box = _numbers(value, 4)
@@ -78,21 +85,33 @@ def _box(value: Any) -> tuple[float, ...] | None:
     return box
 
 
-def _rate(value: Any) -> float:
+def _rate(value: float) -> float:
     if not 0 < float(value) < 1:
         raise ValueError("give a rate between 0 and 1, such as 0.01")
     return float(value)
 
 
-def _text(value: Any) -> str:
+def _eyes(value: str | Sequence[float]) -> tuple[float, ...]:
+    return _numbers(value, 4)
+
+
+def _text(value: str) -> str:
     return os.fspath(value)
 
 
-def _texts(value: Any) -> tuple[str, ...]:
+def _path(value: str | os.PathLike[str]) -> str:
+    return os.fspath(value)
+
+
+def _bytes(value: str | int) -> str:
+    return str(value)
+
+
+def _texts(value: str | Sequence[str]) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(_text(item) for item in value)
 
 
-def _pattern(value: Any) -> str | None:
+def _pattern(value: str) -> str | None:
     if value == "":  # Clears a stored one.
         return None
     if not re.compile(value).groups:
@@ -113,7 +132,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Framing:
+class Alignment:
     """Where the face is in an image"""
 
     size: tuple[int, int] = _setting((64, 96), _size, "WxH", "size of the aligned faces (64x96)")
@@ -123,6 +142,10 @@ class Framing:
     detect: bool = _flag("find the main face in each photo")
     # Not a setting: the index's faces came with boxes or eyes, so a whole photo cannot stand for one.
     located: bool = field(default=False, compare=False)
+
+    def shape(self, vector_length: int | None = None) -> tuple[int, ...]:
+        """Of one aligned face, or of one vector."""
+        return (vector_length,) if vector_length else self.size[::-1]
 
 
 @dataclass(frozen=True)
@@ -172,10 +195,10 @@ class Search:
     k: int = _setting(10, _count, "K", "matches for each image (10)")
     box: tuple[float, float, float, float] | None = _setting(None, _box, "X,Y,W,H", "the face's region")
     eyes: tuple[float, float, float, float] | None = _setting(
-        None, lambda value: _numbers(value, 4), "LX,LY,RX,RY", "the eyes, the picture's left one first"
+        None, _eyes, "LX,LY,RX,RY", "the eyes, the picture's left one first"
     )
     detect: bool = _flag("find the main face in each photo")
-    draw: str | None = _setting(None, _text, "FILE.png", "write a contact sheet of the matches")
+    draw: str | None = _setting(None, _path, "FILE.png", "write a contact sheet of the matches")
 
 
 @dataclass(frozen=True)
@@ -185,19 +208,19 @@ class Scoring:
     match: str | None = _choice(
         None, ("nearest", "mean"), "match a subject's nearest image, or its mean (the six methods in compare)"
     )
-    report: str | None = _setting(None, _text, "FILE.html", "write a self-contained report")
+    report: str | None = _setting(None, _path, "FILE.html", "write a self-contained report")
 
 
 @dataclass(frozen=True)
 class Protocol:
     """What is evaluated"""
 
-    probes: str | None = _setting(None, _text, "SOURCE", "search these, not every image of the index")
+    probes: str | None = _setting(None, _path, "SOURCE", "search these, not every image of the index")
     as_indexed: bool = _flag("score the stored codes without cross-fitting: faster, and optimistic")
     max_rank: int = _setting(100, _count, "R", "ranks are exact up to here (100)")
     by: str | None = _setting(None, _text, "COLUMN", "break the rates down by a manifest column")
-    output: str | None = _setting(None, _text, "FILE.parquet", "write a row for each probe")
-    scores: str | None = _setting(None, _text, "FILE.csv", "write every pair's score as bob.bio reads it")
+    output: str | None = _setting(None, _path, "FILE.parquet", "write a row for each probe")
+    scores: str | None = _setting(None, _path, "FILE.csv", "write every pair's score as bob.bio reads it")
 
 
 @dataclass(frozen=True)
@@ -215,8 +238,8 @@ class Scanning:
 
     min_face: int | None = _setting(None, _count, "PIXELS", "width of the smallest face to look for")
     rule: str = _choice("gradients", ("gradients", "literal"), "literal: the paper's rule on pixels")
-    draw: str | None = _setting(None, _text, "DIR", "write each scene with its boxes and names")
-    output: str | None = _setting(None, _text, "FILE.parquet", "write a row for each face")
+    draw: str | None = _setting(None, _path, "DIR", "write each scene with its boxes and names")
+    output: str | None = _setting(None, _path, "FILE.parquet", "write a row for each face")
 
 
 @dataclass(frozen=True)
@@ -224,8 +247,8 @@ class Cluster:
     """Where the work runs"""
 
     workers: int | None = _setting(None, _count, "N", "start this many local worker processes")
-    memory_limit: str | None = _setting(None, str, "SIZE", "memory of each local worker, such as 3GB")
-    scheduler: str | None = _setting(None, _text, "ADDRESS", "submit to this scheduler, or scheduler file")
+    memory_limit: str | None = _setting(None, _bytes, "SIZE", "memory of each local worker, such as 3GB")
+    scheduler: str | None = _setting(None, _path, "ADDRESS", "submit to this scheduler, or scheduler file")
 
 
 def _of(group: type, *names: str) -> list[tuple[type, Field[Any]]]:
@@ -233,7 +256,7 @@ def _of(group: type, *names: str) -> list[tuple[type, Field[Any]]]:
     return [(group, item) for item in fields(group) if item.metadata and (not names or item.name in names)]
 
 
-_INGEST = _of(Selection) + _of(Framing) + _of(Pruning)
+_INGEST = _of(Selection) + _of(Alignment) + _of(Pruning)
 _FIT = _of(Recipe) + _of(Decision)
 _SIX_METHODS = _of(Recipe, "descriptor", "code_length", "pca_dims", "whiten_dims", "solver")
 COMMANDS = {
@@ -241,11 +264,11 @@ COMMANDS = {
     "ingest": _INGEST + _of(Cluster),
     "fit": _FIT + _of(Cluster),
     "encode": _of(Cluster),
-    "add": _of(Selection) + _of(Framing, "detect") + _of(Pruning) + _of(Cluster),
+    "add": _of(Selection) + _of(Alignment, "detect") + _of(Pruning) + _of(Cluster),
     "remove": _of(Erasing) + _of(Cluster),
     "query": _of(Search) + _of(Selection) + _of(Decision),
-    "evaluate": _of(Protocol) + _of(Scoring) + _of(Selection) + _of(Framing, "detect") + _of(Cluster),
-    "compare": _of(Splitting) + _of(Scoring) + _of(Selection) + _of(Framing) + _SIX_METHODS + _of(Cluster),
+    "evaluate": _of(Protocol) + _of(Scoring) + _of(Selection) + _of(Alignment, "detect") + _of(Cluster),
+    "compare": _of(Splitting) + _of(Scoring) + _of(Selection) + _of(Alignment) + _SIX_METHODS + _of(Cluster),
     "scan": _of(Scanning) + _of(Selection, "include", "exclude") + _of(Decision) + _of(Cluster),
     "info": [],
     "verify": [],
@@ -258,6 +281,12 @@ def names(command: str) -> list[str]:
     return [setting.name for _, setting in COMMANDS[command]]
 
 
+def defaults(group: type) -> dict[str, Any]:
+    """Options that put a group's stored settings back to their defaults."""
+    cleared = {_box: "none", _pattern: ""}  # For these, None would mean that the stored one stays.
+    return {s.name: cleared.get(s.metadata["parse"], s.default) for _, s in _of(group)}
+
+
 def check_names(given: Iterable[str], allowed: list[str]) -> None:
     """Refuse a misspelt setting, and suggest the right one."""
     for name in given:
@@ -267,7 +296,7 @@ def check_names(given: Iterable[str], allowed: list[str]) -> None:
             raise InputError(f"unknown setting {name!r}: {hint}")
 
 
-def pick(group: type[Group], options: Mapping[str, Any], stored: Any = None) -> Group:
+def pick(group: type[Group], options: Options, stored: Any = None) -> Group:
     """A group's settings: those among `options`, checked, over the `stored` ones, over the defaults."""
     values = dict(vars(stored)) if stored else {}
     for _, setting in _of(group):

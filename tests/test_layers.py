@@ -1,40 +1,89 @@
-"""Imports run one way."""
+"""Imports run one way. Those inside functions, and those for type checkers, count like any other."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "faceindex"
 LAYERS = [
-    {"__main__", "cli"},
-    {"__init__", "api", "jobs", "coder"},
-    {"index", "queries", "looking"},
-    {"pipeline"},
-    {"storage", "scanner"},
-    {"model", "sources", "report"},
-    {"imaging", "subspace", "retrieval", "scenes"},
+    {"__init__", "__main__", "cli", "coder"},
+    {"api", "estimator"},
+    {"index", "evaluation"},
+    {"stages"},
+    {"execution", "store"},
+    {"model"},
+    {"search", "report"},
+    {"sources", "scenes"},
+    {"faces", "subspace", "metrics", "imaging"},
     {"kernels"},
-    {"settings", "locations", "machine", "process", "errors"},
+    {"signatures"},
+    {"settings", "paths", "machine", "process"},
+    {"errors", "version"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+TREES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
+        path.read_bytes()
+    )
+    for path in PACKAGE.rglob("*.py")
+}
 
 
-def imports():
-    for path in PACKAGE.rglob("*.py"):
-        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import):
-                yield from ((part, alias.name.split(".")) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                yield from ((part, [*node.module.split("."), alias.name]) for alias in node.names)
+def imported(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "a relative import would escape these tests"
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in TREES else node.module for name in names)
 
 
-def test_no_layer_imports_one_above_it():
-    ours = {(part, names[1]) for part, names in imports() if names[0] == "faceindex" and names[1:]}
-    assert {(part, other) for part, other in ours if DEPTH[other] < DEPTH[part]} == set()
+IMPORTS = {module: set(imported(tree)) for module, tree in TREES.items()}
 
 
-def test_only_the_pipeline_and_the_transformer_know_dask():
-    assert {part for part, names in imports() if names[0] in ("dask", "distributed", "dask_ml")} == {
-        "pipeline",
-        "coder",
+def part(module):
+    return (*module.split("."), "__init__")[1]
+
+
+def test_a_part_imports_only_from_the_layers_below_it():
+    pairs = {(part(module), part(other)) for module in TREES for other in IMPORTS[module] & TREES.keys()}
+    assert {(own, other) for own, other in pairs if own != other and DEPTH[other] <= DEPTH[own]} <= {
+        ("__main__", "cli")
     }
+
+
+def test_no_modules_import_one_another_in_a_circle():
+    assert set(TopologicalSorter(IMPORTS).static_order()) >= TREES.keys()  # A circle raises, and is named.
+
+
+def test_only_the_three_registries_import_by_name():
+    dynamic = {
+        m for m, tree in TREES.items() for node in ast.walk(tree) if "import_module" in ast.dump(node)[:60]
+    }
+    assert dynamic - {"faceindex.faces.decode"} == {
+        "faceindex",
+        "faceindex.faces.descriptors",
+        "faceindex.faces.detectors",
+    }
+
+
+def test_the_maths_is_free_of_dask():
+    users = {
+        part(module)
+        for module in TREES
+        for other in IMPORTS[module]
+        if other.startswith(("dask", "distributed"))
+    }
+    assert users == {"execution", "stages", "estimator"}
+
+
+def test_nothing_outside_a_protocol_knows_its_members():
+    for package, members in {
+        "faceindex.sources": ("folder", "manifest", "zarr_group", "photos"),
+        "faceindex.faces.descriptors": ("gabor", "lighting", "pixels", "vectors"),
+        "faceindex.faces.detectors": ("cascade",),
+    }.items():
+        modules = {f"{package}.{member}" for member in members}
+        assert modules <= TREES.keys()
+        assert all(module.startswith(package) for module in TREES if IMPORTS[module] & modules)

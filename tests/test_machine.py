@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import faceindex
 from faceindex import machine
-from faceindex.pipeline.sizing import local_size
+from faceindex.execution.sizing import local_size
 from faceindex.settings import Cluster
 from tests.support import photos
 
@@ -61,7 +61,8 @@ def test_identify_and_scan_hold_blas_to_one_thread(tmp_path, client):
     script = """
 import sys, faceindex, scipy.linalg
 from threadpoolctl import threadpool_info, threadpool_limits
-from faceindex.imaging import filters, synthetic
+from faceindex.faces.descriptors import filters
+from faceindex.imaging import synthetic
 from faceindex.scenes import spaces
 def threads(): return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 def watch(module, name):

@@ -1,10 +1,14 @@
 """Results as text for a person to read."""
 
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
 Result = dict[str, Any]
+_CONSOLE = Console(width=1 << 20)  # No path is cut or wrapped.
 _SYNTHETIC = "These faces are synthetic: the rates say nothing of accuracy on photos."
 _PROTOCOLS = {
     "cross-fitted": "cross-fitted: no probe's label informed the model that scored it",
@@ -32,19 +36,14 @@ def _plain(value: object) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def _width(text: str) -> int:
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
-
-
 def _table(rows: Iterable[Sequence[object]], aligns: str) -> list[str]:
     """Indented columns, each aligned "<" or ">"."""
-    cells = [[_plain(cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-
-    def pad(cell: str, width: int, align: str) -> str:
-        return format(cell, f"{align}{width + len(cell) - _width(cell)}")
-
-    return [("  " + "  ".join(map(pad, row, widths, aligns))).rstrip() for row in cells]
+    columns = (Column(justify="left" if align == "<" else "right") for align in aligns)
+    table = Table.grid(*columns, padding=(0, 0, 0, 2), collapse_padding=False, pad_edge=True)
+    for row in rows:
+        table.add_row(*(Text(_plain(cell)) for cell in row))  # As Text, a name is never read as markup.
+    lines = _CONSOLE.render_lines(table, pad=False)
+    return ["".join(segment.text for segment in line).rstrip() for line in lines]
 
 
 def _percent(rate: float | None) -> str:

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-import faceindex
-from faceindex.cli.parser import GRAMMAR, make_parser
+from faceindex.cli.parser import GRAMMAR, make_parser, with_negative_values
+from faceindex.errors import FaceIndexError
 
 _INTERRUPTED = 130
 
@@ -30,7 +30,7 @@ def console() -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = make_parser()
-    options = vars(parser.parse_args(arguments))
+    options = vars(parser.parse_args(with_negative_values(sys.argv[1:] if arguments is None else arguments)))
     if not (command := options.pop("command")):
         parser.print_help()
         return 2
@@ -48,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
         )  # The reader, such as `head`, has enough.
         return 0
-    except (faceindex.FaceIndexError, OSError, MemoryError) as error:
+    except (FaceIndexError, OSError, MemoryError) as error:
         return _fail(str(error) or type(error).__name__)
     except Exception as error:
         # Such as missing credentials, or an endpoint that does not answer.
@@ -58,12 +58,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(command: str, options: dict[str, Any]) -> int:
-    from faceindex.cli import display
+    from faceindex import api
+    from faceindex.cli import demo, display, jobs
+    from faceindex.index import Index
 
     as_json = options.pop("json")
     operands = [options.pop(name) for name in GRAMMAR[command].operands]
-    result = getattr(faceindex, command)(*operands, **options)
-    if isinstance(result, faceindex.Index):
+    result = getattr({"demo": demo, "run": jobs}.get(command, api), command)(*operands, **options)
+    if isinstance(result, Index):
         result = result.info() | result.changes
     failures = []
     for item in [result] if isinstance(result, dict) else result:

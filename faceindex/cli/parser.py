@@ -2,10 +2,14 @@
 
 import argparse
 import re
+from collections.abc import Sequence
+from dataclasses import Field
 from typing import Any, NamedTuple, NoReturn
 
-import faceindex
 from faceindex.settings import COMMANDS
+from faceindex.version import __version__
+
+_DESCRIPTION = "Index a library of face images, search it, and measure how well it retrieves."
 
 
 class Command(NamedTuple):
@@ -56,17 +60,13 @@ GRAMMAR = {
 
 
 class _Parser(argparse.ArgumentParser):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self._negative_number_matcher = re.compile(r"-\.?\d")  # So that `--box -3,0,90,110` is a value.
-
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"faceindex: {message} (see `{self.prog} --help`)\n")
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="faceindex", description=faceindex.__doc__, epilog="Start with: faceindex demo")
-    parser.add_argument("--version", action="version", version=f"faceindex {faceindex.__version__}")
+    parser = _Parser(prog="faceindex", description=_DESCRIPTION, epilog="Start with: faceindex demo")
+    parser.add_argument("--version", action="version", version=f"faceindex {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
     for name, command in GRAMMAR.items():
         operands = [o + "..." * (_OPERANDS[o].get("nargs") == "+") for o in command.operands]
@@ -86,15 +86,32 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def with_negative_values(arguments: Sequence[str]) -> list[str]:
+    """`--box -3,0,90,110` as `--box=-3,0,90,110`, since argparse would take the value for an option."""
+    valued = {
+        flag for each in COMMANDS.values() for _, s in each if s.metadata["metavar"] for flag in _flags(s)
+    }
+    joined: list[str] = []
+    for argument in arguments:
+        if joined and joined[-1] in valued and re.match(r"-\.?\d", argument):
+            joined[-1] += f"={argument}"
+        else:
+            joined.append(argument)
+    return joined
+
+
+def _flags(setting: Field[Any]) -> list[str]:
+    return ["-k", "--k"] if setting.name == "k" else [f"--{setting.name.replace('_', '-')}"]
+
+
 def _add_settings(parser: argparse.ArgumentParser, command: str) -> None:
     sections = {group: parser.add_argument_group(group.__doc__) for group in dict(COMMANDS[command])}
     for group, setting in COMMANDS[command]:
-        flags = ["-k", "--k"] if setting.name == "k" else [f"--{setting.name.replace('_', '-')}"]
         details: dict[str, Any] = {"metavar": setting.metadata["metavar"]}
         if details["metavar"] is None:
             details = {"action": argparse.BooleanOptionalAction if setting.name == "detect" else "store_true"}
         elif setting.default == ():
             details["action"] = "append"
         sections[group].add_argument(
-            *flags, help=setting.metadata["help"], default=argparse.SUPPRESS, **details
+            *_flags(setting), help=setting.metadata["help"], default=argparse.SUPPRESS, **details
         )

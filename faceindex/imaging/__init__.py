@@ -1,1 +1,1 @@
-"""From a photo to an aligned face and its descriptor."""
+"""Synthetic pictures."""

@@ -55,11 +55,9 @@ def _tile(corner: np.ndarray, shown: Shown, face_height: int, name: str, note: s
     Lettering(note, 12, TILE).draw(corner, 0, face_height + 3 * LINE, INK)
 
 
-def draw_boxes(photo: bytes, boxes: Sequence[tuple[Sequence[float], str, bool]]) -> bytes:
-    """The photo, upright and in colour. Each box is ((x, y, width, height), label, whether it is known)."""
-    scene = cv2.imdecode(np.frombuffer(photo, np.uint8), cv2.IMREAD_COLOR) if photo else None
-    if scene is None:
-        raise InputError("the scene is not a readable image")
+def draw_boxes(photo: np.ndarray, boxes: Sequence[tuple[Sequence[float], str, bool]]) -> bytes:
+    """On a copy of an RGB photo. Each box is ((x, y, width, height), label, whether it is known)."""
+    scene = cv2.cvtColor(photo, cv2.COLOR_RGB2BGR)
     size = max(13, max(scene.shape[:2]) // 56)  # Legible when the whole photo is fitted to a screen.
     stroke = max(2, size // 8)
     for box, _, known in boxes:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from faceindex.scenes.spaces import Eigenfaces, Subspace, squares
-from faceindex.scenes.windows import Tile
+from faceindex.scenes.windows import Patch
 
 TOO_FAR = -10.0  # The score of a window beyond the face space's threshold.
 FACE_WEIGHT = 0.3  # Of the faces' covariance beside the background's, in the Fisher axis.
@@ -29,11 +29,11 @@ class Literal:
         nearer = np.log(self._background.distances(vectors) / distances)
         return np.where(distances <= self._faces.threshold, nearer, TOO_FAR)
 
-    def candidates(self, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
+    def candidates(self, patch: Patch) -> tuple[np.ndarray, np.ndarray]:
         """The boxes and scores of the windows that may be faces."""
-        scores = self.scores(tile.vectors(np.arange(tile.count)))
-        peaks = _peaks(scores.reshape(tile.shape), 0)
-        return tile.boxes(peaks), scores[peaks]
+        scores = self.scores(patch.vectors(np.arange(patch.count)))
+        peaks = _peaks(scores.reshape(patch.shape), 0)
+        return patch.boxes(peaks), scores[peaks]
 
 
 class Strengthened(Literal):
@@ -56,11 +56,11 @@ class Strengthened(Literal):
     def scores(self, vectors: np.ndarray) -> np.ndarray:
         return super().scores(vectors) + COSINE_WEIGHT * self._cosines(vectors) - ACCEPT
 
-    def candidates(self, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
-        peaks = _peaks(tile.dot(self._axis) - self._background.mean @ self._axis, SCREEN)
-        scores = self.scores(tile.vectors(peaks))
+    def candidates(self, patch: Patch) -> tuple[np.ndarray, np.ndarray]:
+        peaks = _peaks(patch.dot(self._axis) - self._background.mean @ self._axis, SCREEN)
+        scores = self.scores(patch.vectors(peaks))
         likely = scores > -REACH
-        return tile.boxes(peaks[likely]), scores[likely]
+        return patch.boxes(peaks[likely]), scores[likely]
 
     def _cosines(self, vectors: np.ndarray) -> np.ndarray:
         """How nearly each vector points from the background's mean to the faces', after whitening."""

@@ -9,12 +9,12 @@ import numpy as np
 from faceindex.errors import InputError
 from faceindex.scenes.rules import Literal, Strengthened
 from faceindex.scenes.spaces import FaceSpace
-from faceindex.scenes.windows import RULES, Grid, Pyramid, Tile
+from faceindex.scenes.windows import RULES, Grid, Patch, Pyramid
 
 SMALLEST_FACE = 16  # Pixels. A narrower face cannot be told from clutter.
 DEFAULT_FACE = 40
 DEFAULT_SHARE = 1 / 25  # Of the side of a square with the scene's area.
-BACKGROUND_WINDOWS = 200_000  # The background is learnt from the first this many; later tiles stream.
+BACKGROUND_WINDOWS = 200_000  # The background is learnt from the first this many; later patches stream.
 OVERLAP = 0.4  # Two boxes show one face if they share this much of the smaller.
 BATCH = 16  # Boxes refined at a time.
 
@@ -47,12 +47,12 @@ def find_faces(
         raise InputError(f"--min-face {min_face}: the limit is {SMALLEST_FACE} pixels or more")
 
     pyramid, grid, faces = Pyramid(scene), Grid(space.aspect, rule), space.by_rule[rule]
-    tiles = pyramid.tiles(grid, min_face or max(DEFAULT_FACE, DEFAULT_SHARE * scene.size**0.5))
-    first = _take(tiles, BACKGROUND_WINDOWS)
+    patches = pyramid.patches(grid, min_face or max(DEFAULT_FACE, DEFAULT_SHARE * scene.size**0.5))
+    first = _take(patches, BACKGROUND_WINDOWS)
     if not first:
         return []
     judge = (Literal if rule == "literal" else Strengthened)(faces, faces.background(first))
-    boxes, scores = _suppress([judge.candidates(tile) for tile in chain(first, tiles)])
+    boxes, scores = _suppress([judge.candidates(patch) for patch in chain(first, patches)])
 
     def score(boxes: np.ndarray) -> np.ndarray:
         crops = [pyramid.cut(box, grid.size) for box in boxes.reshape(-1, 4).tolist()]
@@ -65,11 +65,11 @@ def find_faces(
     return [Found(tuple(box), score) for box, score in zip(boxes.tolist(), scores.tolist(), strict=True)]
 
 
-def _take(tiles: Iterator[Tile], windows: int) -> list[Tile]:
+def _take(patches: Iterator[Patch], windows: int) -> list[Patch]:
     taken = []
-    while windows > 0 and (tile := next(tiles, None)):
-        taken.append(tile)
-        windows -= tile.count
+    while windows > 0 and (patch := next(patches, None)):
+        taken.append(patch)
+        windows -= patch.count
     return taken
 
 

@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from faceindex.errors import InputError
-from faceindex.scenes.windows import RULES, Grid, Tile
+from faceindex.scenes.windows import RULES, Grid, Patch
+from faceindex.subspace.eigen import leading, warm_up
 
 SAMPLE = 400  # The most training faces worth passing to `FaceSpace.learn`.
 MAX_ASPECT = 4.0  # No face is more oblong, and a thinner window would multiply the search.
@@ -28,17 +29,25 @@ class Subspace:
 
     @classmethod
     def fit(cls, vectors: np.ndarray, count: int) -> "Subspace":
-        """By block iteration: only the span matters, so two rounds are enough."""
+        """Only the span matters, so the subspace solver's two warming rounds are enough."""
         mean = vectors.mean(axis=0)
         centred = vectors - mean
         count = min(count, len(vectors) // 2)
-        basis = centred[np.linspace(0, len(vectors) - 1, count + count // 4).astype(int)].T
+        width = count + count // 4
+
+        def multiply(directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            directions = directions.astype(centred.dtype)
+            return directions, centred.T @ (centred @ directions)
+
+        basis = centred[np.linspace(0, len(vectors) - 1, width).astype(int)].T
         for _ in range(2):
-            basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+            basis = warm_up(multiply, basis, width).astype(centred.dtype)
         weights = centred @ basis
-        values, rotation = np.linalg.eigh(weights.T @ weights / len(vectors))
-        values, axes = values[::-1][:count], (basis @ rotation[:, ::-1][:, :count]).T
-        rest = (squares(centred).mean() - values.sum()) / (len(mean) - count)
+        values, rotation = leading(weights.T @ weights / len(vectors), count)
+        axes, rest = (
+            (basis @ rotation).T,
+            (squares(centred).mean() - values.sum()) / (len(mean) - len(values)),
+        )
         return cls(mean, np.ascontiguousarray(axes), np.maximum(np.append(values, rest), 1e-4))
 
     def distances(self, vectors: np.ndarray) -> np.ndarray:
@@ -55,16 +64,16 @@ class Eigenfaces:
     threshold: float  # the largest distance from it that a face may have
     clutter: np.ndarray  # (CLUTTER, d)
 
-    def background(self, tiles: Sequence[Tile]) -> Subspace:
+    def background(self, patches: Sequence[Patch]) -> Subspace:
         """The background space of a scene, from a sample of its windows."""
         random = np.random.default_rng(0)
         # Large windows are few, so they get more than their share.
-        shares = np.array([tile.count for tile in tiles]) ** 0.75
+        shares = np.array([patch.count for patch in patches]) ** 0.75
         counts = np.ceil(BACKGROUND_SAMPLE * shares / shares.sum()).astype(int)
         windows = np.vstack(
             [
-                tile.vectors(random.choice(tile.count, min(count, tile.count), replace=False))
-                for tile, count in zip(tiles, counts, strict=True)
+                patch.vectors(random.choice(patch.count, min(count, patch.count), replace=False))
+                for patch, count in zip(patches, counts, strict=True)
             ]
         )
         # Blank windows would spend the axes on the difference between blank and busy.

@@ -12,7 +12,7 @@ from faceindex.scenes.features import CELL, gradients, halve, pixels
 
 CELLS = 120  # About this many cover a face.
 SCALE_STEP = 2 ** (1 / 4)
-TILE = 160  # Windows across a tile. Tiles bound the memory that a large scene needs.
+PATCH = 160  # Windows across a patch. Patches bound the memory that a large scene needs.
 OVERHANG = 1  # Cells by which a face's box may leave the frame.
 
 # Each rule's features, and how fast their weight falls away from the face's centre. Without that
@@ -41,7 +41,7 @@ class Grid:
         return self.weigh(cells[:, 1:-1, 1:-1].reshape(len(faces), -1))
 
 
-class Tile:
+class Patch:
     """The windows of one part of a scene at one scale, numbered row by row."""
 
     def __init__(self, grey: np.ndarray, grid: Grid, origin: np.ndarray, step: np.ndarray):
@@ -91,7 +91,7 @@ class Pyramid:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(self._levels[level], matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
-    def tiles(self, grid: Grid, min_face: float) -> Iterator[Tile]:
+    def patches(self, grid: Grid, min_face: float) -> Iterator[Patch]:
         """All windows from `min_face` pixels wide up, the largest first."""
         window = np.array([grid.columns, grid.rows])
         frame = np.array(self._levels[0].shape[::-1])
@@ -101,8 +101,8 @@ class Pyramid:
             step = step * SCALE_STEP
         for step in reversed(steps):
             windows = np.rint(frame / step).astype(int) + 2 * OVERHANG - window + 1
-            for corner in product(*(range(0, count, TILE) for count in windows)):
-                cells = np.minimum(TILE, windows - corner) + window - 1
+            for corner in product(*(range(0, count, PATCH) for count in windows)):
+                cells = np.minimum(PATCH, windows - corner) + window - 1
                 origin = (np.array(corner) - OVERHANG) * step
                 part = self.cut([*origin, *(cells * step)], tuple((cells * CELL).tolist()))
-                yield Tile(part, grid, origin, step)
+                yield Patch(part, grid, origin, step)

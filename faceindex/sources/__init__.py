@@ -1,20 +1,25 @@
-"""Where images come from: a folder, a manifest or a Zarr group, on a disk or on S3.
+"""Where faces come from, on a disk or on S3.
 
-The client lists a source into a table of entries, and workers load slices of that table.
+The client lists a source into a table of entries, and workers load slices of that table. To add a kind of
+source, write a class that follows `source.Source`, and list it in `kinds.KINDS`.
 """
 
-from faceindex.sources.entries import ENTRY_SCHEMA, REJECT_SCHEMA, Listing, Loaded
-from faceindex.sources.listing import is_source, list_files, list_source
-from faceindex.sources.loading import load, read_image
+from faceindex.sources.entries import ENTRY_SCHEMA, REJECT_SCHEMA, Listing, Loaded, check_kind
+from faceindex.sources.kinds import is_source, kind_of, list_source, photo_files
+from faceindex.sources.loading import load
+from faceindex.sources.photos import list_files, read_image
 
 __all__ = [
     "ENTRY_SCHEMA",
     "REJECT_SCHEMA",
     "Listing",
     "Loaded",
+    "check_kind",
     "is_source",
+    "kind_of",
     "list_files",
     "list_source",
     "load",
+    "photo_files",
     "read_image",
 ]

@@ -1,6 +1,7 @@
 """The table of entries that every kind of source is listed into, and the rules they all share."""
 
 import fnmatch
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -64,9 +65,23 @@ def entry_table(**columns: Any) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=ENTRY_SCHEMA)
 
 
-def in_zarr(entries: pa.Table) -> bool:
-    """Whether one source's entries are rows of a Zarr group, rather than files."""
-    return entries["_row"].null_count < len(entries)
+def check_kind(held: int | None, given: int | None, what: str) -> None:
+    """Refuse images for an index of vectors, and the reverse. Each is a length of vector, or None."""
+    if given != held:
+        theirs, ours = (f"vectors of length {n}" if n else "images" for n in (given, held))
+        raise InputError(f"{what} is for an index of {theirs}, but this one holds {ours}")
+
+
+def as_texts(values: pa.Array | pa.ChunkedArray, what: str) -> list[str]:
+    """Values of any plain type as trimmed text. Null and NaN are empty."""
+    if pa.types.is_floating(values.type):
+        # pandas turns whole numbers into floats when one is missing.
+        numbers = (math.nan if number is None else number for number in values.to_pylist())
+        return ["" if math.isnan(n) else str(int(n)) if n.is_integer() else repr(n) for n in numbers]
+    try:
+        return [(text or "").strip() for text in values.cast(pa.large_string()).to_pylist()]
+    except pa.ArrowException:
+        raise InputError(f"{what} holds {values.type}, not text or numbers") from None
 
 
 def sort_entries(entries: pa.Table) -> pa.Table:

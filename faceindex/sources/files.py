@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 from faceindex.errors import InputError
-from faceindex.locations import REQUESTS, filesystem, is_remote, read_bytes
+from faceindex.paths import REQUESTS, filesystem, is_remote, read_bytes
 
 _FEW_FILES = 8  # Up to this many in a remote folder, asking for each beats listing the folder.
 _LASTING_ERRORS = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG}

@@ -1,9 +1,14 @@
-"""Read a CSV manifest as spreadsheets save it. Every cell stays text."""
+"""Read a CSV manifest as spreadsheets save it. Every cell stays text.
+
+The `csv` module finds the separator and parses. What is here is what it has no setting for: a title above
+the header, spaces after a closing quote, and numbers whose comma or point could mean two things.
+"""
 
 import csv
 import io
 import re
 from collections.abc import Iterable
+from itertools import zip_longest
 
 from faceindex.errors import InputError
 
@@ -26,26 +31,20 @@ def read_csv(data: bytes, url: str) -> tuple[list[str], list[list[str]], list[in
         raise InputError(f"{url} has no header row with a 'path' column: it starts {text[:60]!r}")
     separator = _separator(found[0])
     # Strict parsing catches a quote left open, but would also refuse spaces after a closing one.
-    body = text[found.start() :]
-    if '" ' in body:
-        body = re.sub(rf'((?:^|[{separator}]) *"(?:[^"]|"")*+") *', r"\1", body, flags=re.M)
+    body = re.sub(rf'((?:^|[{separator}]) *"(?:[^"]|"")*+") *', r"\1", text[found.start() :], flags=re.M)
     reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=True)
-    above = line = text.count("\n", 0, found.start())
-    header: list[str] = []
-    rows, lines = [], []
+    above, rows = text.count("\n", 0, found.start()), {}
     try:
         for row in reader:
-            cells, line = [cell.strip() for cell in row], above + reader.line_num
-            if not header:
-                header = cells
-            elif any(cells[len(header) :]):
-                raise InputError(f"{url}: row {line} has more cells than the header: quote any {separator!r}")
-            elif any(cells) and cells != header:
-                rows.append(cells + [""] * (len(header) - len(cells)))
-                lines.append(line)
+            rows[above + reader.line_num] = [cell.strip() for cell in row]
     except csv.Error as error:
-        raise InputError(f"{url}: row {line + 1} has a stray quote ({error})") from None
-    return header, [[row[i] for row in rows] for i in range(len(header))], lines, separator
+        raise InputError(f"{url}: row {max(rows, default=above) + 1} has a stray quote ({error})") from None
+    header = rows.pop(min(rows))
+    rows = {line: cells for line, cells in rows.items() if any(cells) and cells != header}
+    if line := next((line for line, cells in rows.items() if any(cells[len(header) :])), None):
+        raise InputError(f"{url}: row {line} has more cells than the header: quote any {separator!r}")
+    columns = list(zip_longest(header, *rows.values(), fillvalue=""))[: len(header)]
+    return header, [list(column[1:]) for column in columns], list(rows), separator
 
 
 def _separator(header: str) -> str:

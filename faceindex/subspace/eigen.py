@@ -102,8 +102,11 @@ class Sketch:
 def _filled(vectors: np.ndarray, width: int) -> np.ndarray:
     """The leading vectors, and seeded directions where there are too few."""
     size, count = vectors.shape
-    extra = np.random.default_rng(count).standard_normal((size, max(width - count, 0)))
-    return np.hstack([vectors[:, :width], extra / np.sqrt(size)])
+    if count >= width:
+        return vectors[:, :width]
+    return np.hstack(
+        [vectors, np.random.default_rng(count).standard_normal((size, width - count)) / np.sqrt(size)]
+    )
 
 
 def warm_up(multiply: Multiply, start: np.ndarray, width: int) -> np.ndarray:

@@ -5,7 +5,7 @@ import numpy as np
 from numba import njit, prange
 
 import faceindex
-from faceindex.retrieval.splits import random_splits
+from faceindex.metrics.splits import random_splits
 from jobs.benchmarks.datasets import SETS, read
 
 

@@ -3,7 +3,7 @@
 import cv2
 from threadpoolctl import threadpool_limits
 
-from faceindex.imaging.descriptors import describe
+from faceindex.faces.descriptors.gabor import Gabor
 from jobs.benchmarks.common import timed
 from jobs.benchmarks.libraries import SYNTHETIC
 
@@ -12,5 +12,5 @@ def run():
     cv2.setNumThreads(1)
     images = SYNTHETIC.faces(range(4096))
     with threadpool_limits(1):
-        seconds, _ = timed(lambda: describe("gabor", images))
+        seconds, _ = timed(lambda: Gabor().describe(images))
     print(f"  {len(images) / seconds:,.0f} images a second (target: 3,000)")

@@ -12,12 +12,12 @@ import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from faceindex.imaging.detect import FRAME
-from faceindex.imaging.framing import read_face
+from faceindex.faces.align import read_face
+from faceindex.faces.detectors.cascade import BOX
 from faceindex.scenes import SAMPLE, FaceSpace, find_faces
-from faceindex.settings import Framing
+from faceindex.settings import Alignment
 
-LFW = Framing(crop=(77, 53, 96, 144))
+LFW = Alignment(crop=(77, 53, 96, 144))
 ALLOWED_FALSE_ALARMS = 0.1  # A scene.
 
 Detections = Sequence[tuple[Sequence[float], float]]  # boxes and scores, best first
@@ -77,7 +77,7 @@ def _compare(data: Path, space: FaceSpace) -> None:
 def _cascade(kind: str, step: float, min_face: int) -> Detector:
     folder = cv2.data.haarcascades  # type: ignore[attr-defined]
     cascade = cv2.CascadeClassifier(os.path.join(folder, f"haarcascade_frontalface_{kind}.xml"))
-    side = round(min_face / FRAME[0])  # Its square is wider than the face.
+    side = round(min_face / BOX[0])  # Its square is wider than the face.
 
     def detect(scene: np.ndarray) -> Detections:
         boxes, neighbours = cascade.detectMultiScale2(scene, step, 1, minSize=(side, side))

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 import faceindex
+from faceindex.cli.display import render
 from faceindex.cli.main import main
 from faceindex.settings import COMMANDS
 from tests.support import QUICK, face, files, json_lines, photos, save, shell
@@ -114,7 +115,7 @@ def test_a_path_that_is_no_index(cli, tmp_path, command):
 
 
 def test_an_unreachable_scheduler(cli, folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("faceindex.pipeline.cluster._CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("faceindex.execution.remote._CONNECT_SECONDS", 0.5)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         for scheduler in (f"tcp://127.0.0.1:{closed.getsockname()[1]}", tmp_path / "scheduler.json"):
@@ -153,3 +154,25 @@ def test_the_demo_runs_twice_and_keeps_off_other_indexes(cli, folder, tmp_path):
     assert "These faces are synthetic" in cli("demo", tmp_path / "demo")[1]
     before = files(folder / "index")
     assert cli("demo", folder / "index")[0] == 1 and files(folder / "index") == before
+
+
+def test_a_value_may_start_with_a_minus(cli, folder):
+    image = folder / "photos" / "7" / "a 0.png"
+    spaced, joined = (
+        cli("query", folder / "index", image, *box) for box in (["--box", "-1,0,16,24"], ["--box=-1,0,16,24"])
+    )
+    assert spaced == joined and spaced[0] == 0
+
+
+def test_tables_line_up_and_show_names_as_they_are():
+    matches = [
+        {"id": "x" * 300, "subject": name, "distance": 1.0} for name in ("김민수", "[red]a", "\x1b[0m")
+    ]
+    text = render("query", {"query": "q", "decision": "unknown", "subject": None, "matches": matches})
+    assert [line.rstrip("x") for line in text.splitlines()[1:]] == [
+        "  rank  distance  subject  id",
+        "     1       1.0  김민수   ",
+        "     2       1.0  [red]a   ",
+        "     3       1.0  \\x1b[0m  ",
+    ]
+    assert text.count("x" * 300) == 3

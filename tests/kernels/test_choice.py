@@ -17,7 +17,7 @@ from faceindex.kernels.tiles import TILES
 SEARCH = """
 import numpy as np
 from faceindex.kernels.choice import chosen_tile
-from faceindex.retrieval.gallery import Gallery
+from faceindex.search.gallery import Gallery
 codes = np.arange(-60, 60, dtype=np.int8).reshape(-1, 4)
 print(chosen_tile().name, Gallery(codes).nearest(codes[:1], 2)[0][0, 1])
 """

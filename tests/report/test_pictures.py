@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from faceindex.errors import InputError
+from faceindex.faces.decode import decode_colour
 from faceindex.report.lettering import Lettering
 from faceindex.report.pictures import KNOWN, UNKNOWN, Shown, contact_sheet, draw_boxes
 
@@ -79,7 +80,7 @@ def test_boxes_are_drawn_in_place_on_the_upright_colour_photo():
     exif = Image.Exif()
     exif[0x0112] = 6  # Turn a quarter clockwise.
     boxes = [((20, 100, 50, 60), "Ann", True), ((120.2, 200, 40, 60), "unknown", False)]
-    drawn = pixels(draw_boxes(photo(stored, exif=exif), boxes))
+    drawn = pixels(draw_boxes(decode_colour(photo(stored, exif=exif)), boxes))
     assert drawn.shape == (300, 200, 3)
     assert tuple(drawn[5, 195]) == (30, 30, 200)
     assert tuple(drawn[130, 45]) == (200, 30, 30)
@@ -89,7 +90,7 @@ def test_boxes_are_drawn_in_place_on_the_upright_colour_photo():
 
 
 def test_a_label_stays_inside_the_picture():
-    blank = photo(Image.new("L", (200, 100)))
+    blank = decode_colour(photo(Image.new("L", (200, 100))))
 
     def letters(box):
         return (pixels(draw_boxes(blank, [(box, "Sánchez", True)])).min(axis=2) > 128).sum()
@@ -98,13 +99,7 @@ def test_a_label_stays_inside_the_picture():
 
 
 def test_threads_draw_the_same_picture():
-    blank = photo(Image.new("L", (200, 100)))
+    blank = decode_colour(photo(Image.new("L", (200, 100))))
     with ThreadPoolExecutor(4) as pool:
         pictures = pool.map(lambda _: draw_boxes(blank, [((50, 50, 40, 40), "Ελένη á", True)]), range(40))
     assert len(set(pictures)) == 1
-
-
-@pytest.mark.parametrize("data", [b"", b"not an image"])
-def test_an_unreadable_scene_is_refused(data):
-    with pytest.raises(InputError, match="not a readable image"):
-        draw_boxes(data, [])

@@ -33,27 +33,27 @@ def test_pixels_are_block_means(scene):
 @pytest.mark.parametrize("rule", ["gradients", "literal"])
 def test_a_window_is_the_description_of_its_box(scene, rule):
     pyramid, grid = Pyramid(scene), Grid(2 / 3, rule)
-    for tile in pyramid.tiles(grid, 40):
-        numbers = np.arange(0, tile.count, 7)
-        crops = [pyramid.cut(box, grid.size) for box in tile.boxes(numbers)]
-        difference = np.abs(tile.vectors(numbers) - grid.describe(crops))
-        assert difference.mean() < 0.02 * tile.vectors(numbers).mean()
+    for patch in pyramid.patches(grid, 40):
+        numbers = np.arange(0, patch.count, 7)
+        crops = [pyramid.cut(box, grid.size) for box in patch.boxes(numbers)]
+        difference = np.abs(patch.vectors(numbers) - grid.describe(crops))
+        assert difference.mean() < 0.02 * patch.vectors(numbers).mean()
 
 
 def test_dot_is_the_product_with_every_window(scene):
-    for tile in Pyramid(scene).tiles(Grid(2 / 3, "gradients"), 40):
-        vectors = tile.vectors(np.arange(tile.count))
+    for patch in Pyramid(scene).patches(Grid(2 / 3, "gradients"), 40):
+        vectors = patch.vectors(np.arange(patch.count))
         axis = np.random.default_rng(1).normal(size=vectors.shape[1]).astype(np.float32)
-        np.testing.assert_allclose(tile.dot(axis).ravel(), vectors @ axis, atol=1e-4)
+        np.testing.assert_allclose(patch.dot(axis).ravel(), vectors @ axis, atol=1e-4)
 
 
 def test_tiling_neither_drops_nor_repeats_a_window(scene, monkeypatch):
     def boxes():
-        tiles = Pyramid(scene).tiles(Grid(2 / 3, "gradients"), 40)
-        return sorted(np.vstack([tile.boxes(np.arange(tile.count)) for tile in tiles]).round(6).tolist())
+        patches = Pyramid(scene).patches(Grid(2 / 3, "gradients"), 40)
+        return sorted(np.vstack([patch.boxes(np.arange(patch.count)) for patch in patches]).round(6).tolist())
 
     whole = boxes()
-    monkeypatch.setattr(windows, "TILE", 9)
+    monkeypatch.setattr(windows, "PATCH", 9)
     np.testing.assert_allclose(boxes(), whole, atol=1e-5)
 
 

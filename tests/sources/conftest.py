@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from faceindex.locations import write_bytes
-from faceindex.settings import Framing, Selection
+from faceindex.paths import write_bytes
+from faceindex.settings import Alignment, Selection
 from faceindex.sources import list_source, load
 
 
@@ -40,8 +40,8 @@ def write(face):
 def ingest():
     """List a source and load all of it."""
 
-    def ingest(source, framing=None, **selection):
+    def ingest(source, alignment=None, **selection):
         listing = list_source(source, Selection(**selection))
-        return listing, load(listing.entries, framing or Framing())
+        return listing, load(listing.entries, alignment or Alignment())
 
     return ingest

@@ -1,0 +1,503 @@
+# Written by `make stub`, from faceindex/settings.py. Do not edit.
+# mypy: disable-error-code="override"
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import numpy
+import pyarrow
+
+import faceindex.index
+from faceindex.errors import ClusterError as ClusterError
+from faceindex.errors import ConflictError as ConflictError
+from faceindex.errors import DamagedIndexError as DamagedIndexError
+from faceindex.estimator import FaceCoder as FaceCoder
+from faceindex.errors import FaceIndexError as FaceIndexError
+from faceindex.errors import InputError as InputError
+
+__version__: str
+
+class Index(faceindex.index.Index):
+    def encode(
+        self,
+        images: Any,
+        *,
+        box: str | Sequence[float] | None = None,
+        eyes: str | Sequence[float] | None = None,
+        detect: bool | None = None,
+        subject_pattern: str | None = None,
+        include: str | Sequence[str] | None = None,
+        exclude: str | Sequence[str] | None = None,
+        id_prefix: str | None = None,
+        fpir: float | None = None,
+        threshold_rule: Literal['calibrated', 'paper'] | None = None,
+    ) -> numpy.ndarray:
+        """int8 codes (n, code length) for whatever `search` takes.
+
+        Args:
+            box: the face's region
+            eyes: the eyes, the picture's left one first
+            detect: find the main face in each photo
+            subject_pattern: take the subject from the relative path (group 1), not from the subfolder
+            include: take only the paths that match; may repeat
+            exclude: leave out the paths that match; may repeat
+            id_prefix: put this before every id, to keep two sources apart
+            fpir: share of strangers that may get a name (0.01)
+            threshold_rule: paper: the largest training distance (calibrated)
+        """
+
+    def search(
+        self,
+        images: Any,
+        k: int = 10,
+        *,
+        box: str | Sequence[float] | None = None,
+        eyes: str | Sequence[float] | None = None,
+        detect: bool | None = None,
+        subject_pattern: str | None = None,
+        include: str | Sequence[str] | None = None,
+        exclude: str | Sequence[str] | None = None,
+        id_prefix: str | None = None,
+        fpir: float | None = None,
+        threshold_rule: Literal['calibrated', 'paper'] | None = None,
+    ) -> pyarrow.Table:
+        """The k nearest images to each path, array or PIL image: query, rank, id, subject, distance.
+
+        `query` is the position in `images`, and `rank` starts at 1. An image that cannot be read raises
+        InputError.
+
+        Args:
+            box: the face's region
+            eyes: the eyes, the picture's left one first
+            detect: find the main face in each photo
+            subject_pattern: take the subject from the relative path (group 1), not from the subfolder
+            include: take only the paths that match; may repeat
+            exclude: leave out the paths that match; may repeat
+            id_prefix: put this before every id, to keep two sources apart
+            fpir: share of strangers that may get a name (0.01)
+            threshold_rule: paper: the largest training distance (calibrated)
+        """
+
+    def identify(
+        self,
+        images: Any,
+        k: int = 10,
+        *,
+        box: str | Sequence[float] | None = None,
+        eyes: str | Sequence[float] | None = None,
+        detect: bool | None = None,
+        subject_pattern: str | None = None,
+        include: str | Sequence[str] | None = None,
+        exclude: str | Sequence[str] | None = None,
+        id_prefix: str | None = None,
+        fpir: float | None = None,
+        threshold_rule: Literal['calibrated', 'paper'] | None = None,
+    ) -> Iterator[dict[str, Any]]:
+        """What `faceindex query --json` prints for each image: its matches, and whether it is known.
+
+        Args:
+            box: the face's region
+            eyes: the eyes, the picture's left one first
+            detect: find the main face in each photo
+            subject_pattern: take the subject from the relative path (group 1), not from the subfolder
+            include: take only the paths that match; may repeat
+            exclude: leave out the paths that match; may repeat
+            id_prefix: put this before every id, to keep two sources apart
+            fpir: share of strangers that may get a name (0.01)
+            threshold_rule: paper: the largest training distance (calibrated)
+        """
+
+def add(
+    source: str | os.PathLike[str],
+    url: str | os.PathLike[str],
+    *,
+    subject_pattern: str | None = None,
+    include: str | Sequence[str] | None = None,
+    exclude: str | Sequence[str] | None = None,
+    id_prefix: str | None = None,
+    detect: bool | None = None,
+    prune: bool | None = None,
+    workers: int | None = None,
+    memory_limit: str | int | None = None,
+    scheduler: str | os.PathLike[str] | None = None,
+    client: Any = None,
+) -> Index:
+    """Enrol a source's new and changed images with the model as it is.
+
+    Args:
+        subject_pattern: take the subject from the relative path (group 1), not from the subfolder
+        include: take only the paths that match; may repeat
+        exclude: leave out the paths that match; may repeat
+        id_prefix: put this before every id, to keep two sources apart
+        detect: find the main face in each photo
+        prune: delete the source's rows whose files are gone
+        workers: start this many local worker processes
+        memory_limit: memory of each local worker, such as 3GB
+        scheduler: submit to this scheduler, or scheduler file
+        client: a `distributed.Client` to run on
+    """
+
+def build(
+    source: str | os.PathLike[str],
+    url: str | os.PathLike[str],
+    *,
+    subject_pattern: str | None = None,
+    include: str | Sequence[str] | None = None,
+    exclude: str | Sequence[str] | None = None,
+    id_prefix: str | None = None,
+    size: str | Sequence[int] | None = None,
+    crop: str | Sequence[float] | None = None,
+    detect: bool | None = None,
+    prune: bool | None = None,
+    preset: Literal['accurate', 'paper'] | None = None,
+    method: Literal['eigenfaces', 'fisherfaces', 'prm1', 'prm2', 'efm1', 'efm2'] | None = None,
+    descriptor: Literal['pixels', 'lighting', 'gabor'] | None = None,
+    code_length: int | None = None,
+    pca_dims: int | Literal['auto'] | None = None,
+    whiten_dims: int | Literal['auto'] | None = None,
+    solver: Literal['auto', 'covariance', 'svd', 'subspace'] | None = None,
+    fpir: float | None = None,
+    threshold_rule: Literal['calibrated', 'paper'] | None = None,
+    workers: int | None = None,
+    memory_limit: str | int | None = None,
+    scheduler: str | os.PathLike[str] | None = None,
+    client: Any = None,
+) -> Index:
+    """Ingest, fit and encode, in one commit. On an existing index, pick up what has changed.
+
+    Args:
+        subject_pattern: take the subject from the relative path (group 1), not from the subfolder
+        include: take only the paths that match; may repeat
+        exclude: leave out the paths that match; may repeat
+        id_prefix: put this before every id, to keep two sources apart
+        size: size of the aligned faces (64x96)
+        crop: the face's region in every image; 'none' clears a stored one
+        detect: find the main face in each photo
+        prune: delete the source's rows whose files are gone
+        preset: the values for all options not given (accurate)
+        method: the projection after PCA (efm1)
+        descriptor: what is measured in each face
+        code_length: bytes in a code
+        pca_dims: principal components kept
+        whiten_dims: within-class axes that efm2 keeps
+        solver: how PCA is computed (auto: the cheapest)
+        fpir: share of strangers that may get a name (0.01)
+        threshold_rule: paper: the largest training distance (calibrated)
+        workers: start this many local worker processes
+        memory_limit: memory of each local worker, such as 3GB
+        scheduler: submit to this scheduler, or scheduler file
+        client: a `distributed.Client` to run on
+    """
+
+def compare(
+    source: str | os.PathLike[str],
+    *,
+    train_per_subject: int | None = None,
+    splits: int | None = None,
+    seed: int | None = None,
+    match: Literal['nearest', 'mean'] | None = None,
+    report: str | os.PathLike[str] | None = None,
+    subject_pattern: str | None = None,
+    include: str | Sequence[str] | None = None,
+    exclude: str | Sequence[str] | None = None,
+    id_prefix: str | None = None,
+    size: str | Sequence[int] | None = None,
+    crop: str | Sequence[float] | None = None,
+    detect: bool | None = None,
+    descriptor: Literal['pixels', 'lighting', 'gabor'] | None = None,
+    code_length: int | None = None,
+    pca_dims: int | Literal['auto'] | None = None,
+    whiten_dims: int | Literal['auto'] | None = None,
+    solver: Literal['auto', 'covariance', 'svd', 'subspace'] | None = None,
+    workers: int | None = None,
+    memory_limit: str | int | None = None,
+    scheduler: str | os.PathLike[str] | None = None,
+    client: Any = None,
+) -> dict[str, Any]:
+    """The paper's six methods and the default, on the same splits of a labelled source.
+
+    Args:
+        train_per_subject: training images of each subject (2)
+        splits: random splits (5)
+        seed: seed of the splits (0)
+        match: match a subject's nearest image, or its mean (the six methods in compare)
+        report: write a self-contained report
+        subject_pattern: take the subject from the relative path (group 1), not from the subfolder
+        include: take only the paths that match; may repeat
+        exclude: leave out the paths that match; may repeat
+        id_prefix: put this before every id, to keep two sources apart
+        size: size of the aligned faces (64x96)
+        crop: the face's region in every image; 'none' clears a stored one
+        detect: find the main face in each photo
+        descriptor: what is measured in each face
+        code_length: bytes in a code
+        pca_dims: principal components kept
+        whiten_dims: within-class axes that efm2 keeps
+        solver: how PCA is computed (auto: the cheapest)
+        workers: start this many local worker processes
+        memory_limit: memory of each local worker, such as 3GB
+        scheduler: submit to this scheduler, or scheduler file
+        client: a `distributed.Client` to run on
+    """
+
+def demo(
+    url: str | os.PathLike[str] = 'demo-index',
+    *,
+    workers: int | None = None,
+    memory_limit: str | int | None = None,
+    scheduler: str | os.PathLike[str] | None = None,
+    client: Any = None,
+) -> dict[str, Any]:
+    """The whole job on synthetic faces. The faces, the report and a scene are written beside the index.
+
+    Args:
+        workers: start this many local worker processes
+        memory_limit: memory of each local worker, such as 3GB
+        scheduler: submit to this scheduler, or scheduler file
+        client: a `distributed.Client` to run on
+    """
+
+def encode(
+    url: str | os.PathLike[str],
+    *,
+    workers: int | None = None,
+    memory_limit: str | int | None = None,
+    scheduler: str | os.PathLike[str] | None = None,
+    client: Any = None,
+) -> Index:
+    """Write the codes that are missing.
+
+    Args:
+        workers: start this many local worker processes
+        memory_limit: memory of each local worker, such as 3GB
+        scheduler: submit to this scheduler, or scheduler file
+        client: a `distributed.Client` to run on
+    """
+
+def evaluate(
+    url: str | os.PathLike[str],
+    *,
+    probes: str | os.PathLike[str] | None = None,
+    as_indexed: bool | None = None,
+    max_rank: int | None = None,
+    by: str | None = None,
+    output: str | os.PathLike[str] | None = None,
+    scores: str | os.PathLike[str] | None = None,
+    match: Literal['nearest', 'mean'] | None = None,
+    report: str | os.PathLike[str] | None = None,
+    subject_pattern: str | None = None,
+    include: str | Sequence[str] | None = None,
+    exclude: str | Sequence[str] | None = None,
+    id_prefix: str | None = None,
+    detect: bool | None = None,
+    workers: int | None = None,
+    memory_limit: str | int | None = None,
+    scheduler: str | os.PathLike[str] | None = None,
+    client: Any = None,
+) -> dict[str, Any]:
+    """Measure retrieval: of `probes`, or of every image against all the others.
+
+    Args:
+        probes: search these, not every image of the index
+        as_indexed: score the stored codes without cross-fitting: faster, and optimistic
+        max_rank: ranks are exact up to here (100)
+        by: break the rates down by a manifest column
+        output: write a row for each probe
+        scores: write every pair's score as bob.bio reads it
+        match: match a subject's nearest image, or its mean (the six methods in compare)
+        report: write a self-contained report
+        subject_pattern: take the subject from the relative path (group 1), not from the subfolder
+        include: take only the paths that match; may repeat
+        exclude: leave out the paths that match; may repeat
+        id_prefix: put this before every id, to keep two sources apart
+        detect: find the main face in each photo
+        workers: start this many local worker processes
+        memory_limit: memory of each local worker, such as 3GB
+        scheduler: submit to this scheduler, or scheduler file
+        client: a `distributed.Client` to run on
+    """
+
+def fit(
+    url: str | os.PathLike[str],
+    *,
+    preset: Literal['accurate', 'paper'] | None = None,
+    method: Literal['eigenfaces', 'fisherfaces', 'prm1', 'prm2', 'efm1', 'efm2'] | None = None,
+    descriptor: Literal['pixels', 'lighting', 'gabor'] | None = None,
+    code_length: int | None = None,
+    pca_dims: int | Literal['auto'] | None = None,
+    whiten_dims: int | Literal['auto'] | None = None,
+    solver: Literal['auto', 'covariance', 'svd', 'subspace'] | None = None,
+    fpir: float | None = None,
+    threshold_rule: Literal['calibrated', 'paper'] | None = None,
+    workers: int | None = None,
+    memory_limit: str | int | None = None,
+    scheduler: str | os.PathLike[str] | None = None,
+    client: Any = None,
+) -> Index:
+    """Fit the model on every image. If the index has codes, new ones are published with it.
+
+    Args:
+        preset: the values for all options not given (accurate)
+        method: the projection after PCA (efm1)
+        descriptor: what is measured in each face
+        code_length: bytes in a code
+        pca_dims: principal components kept
+        whiten_dims: within-class axes that efm2 keeps
+        solver: how PCA is computed (auto: the cheapest)
+        fpir: share of strangers that may get a name (0.01)
+        threshold_rule: paper: the largest training distance (calibrated)
+        workers: start this many local worker processes
+        memory_limit: memory of each local worker, such as 3GB
+        scheduler: submit to this scheduler, or scheduler file
+        client: a `distributed.Client` to run on
+    """
+
+def info(
+    url: str | os.PathLike[str],
+) -> dict[str, Any]:
+    """What the index holds, its settings, and the kernel that runs here.
+    """
+
+def ingest(
+    source: str | os.PathLike[str],
+    url: str | os.PathLike[str],
+    *,
+    subject_pattern: str | None = None,
+    include: str | Sequence[str] | None = None,
+    exclude: str | Sequence[str] | None = None,
+    id_prefix: str | None = None,
+    size: str | Sequence[int] | None = None,
+    crop: str | Sequence[float] | None = None,
+    detect: bool | None = None,
+    prune: bool | None = None,
+    workers: int | None = None,
+    memory_limit: str | int | None = None,
+    scheduler: str | os.PathLike[str] | None = None,
+    client: Any = None,
+) -> Index:
+    """Read a source's faces into the index, without fitting.
+
+    Args:
+        subject_pattern: take the subject from the relative path (group 1), not from the subfolder
+        include: take only the paths that match; may repeat
+        exclude: leave out the paths that match; may repeat
+        id_prefix: put this before every id, to keep two sources apart
+        size: size of the aligned faces (64x96)
+        crop: the face's region in every image; 'none' clears a stored one
+        detect: find the main face in each photo
+        prune: delete the source's rows whose files are gone
+        workers: start this many local worker processes
+        memory_limit: memory of each local worker, such as 3GB
+        scheduler: submit to this scheduler, or scheduler file
+        client: a `distributed.Client` to run on
+    """
+
+def query(
+    url: str | os.PathLike[str],
+    images: Any,
+    *,
+    k: int | None = None,
+    box: str | Sequence[float] | None = None,
+    eyes: str | Sequence[float] | None = None,
+    detect: bool | None = None,
+    draw: str | os.PathLike[str] | None = None,
+    subject_pattern: str | None = None,
+    include: str | Sequence[str] | None = None,
+    exclude: str | Sequence[str] | None = None,
+    id_prefix: str | None = None,
+    fpir: float | None = None,
+    threshold_rule: Literal['calibrated', 'paper'] | None = None,
+) -> Iterator[dict[str, Any]]:
+    """Open the index and answer for each image in turn. To search many times, keep an `Index`.
+
+    Args:
+        k: matches for each image (10)
+        box: the face's region
+        eyes: the eyes, the picture's left one first
+        detect: find the main face in each photo
+        draw: write a contact sheet of the matches
+        subject_pattern: take the subject from the relative path (group 1), not from the subfolder
+        include: take only the paths that match; may repeat
+        exclude: leave out the paths that match; may repeat
+        id_prefix: put this before every id, to keep two sources apart
+        fpir: share of strangers that may get a name (0.01)
+        threshold_rule: paper: the largest training distance (calibrated)
+    """
+
+def remove(
+    url: str | os.PathLike[str],
+    *,
+    subject: str | Sequence[str] | None = None,
+    id: str | Sequence[str] | None = None,
+    workers: int | None = None,
+    memory_limit: str | int | None = None,
+    scheduler: str | os.PathLike[str] | None = None,
+    client: Any = None,
+) -> Index:
+    """Erase each `subject` and `id`. The result's `changes["trained_on"]` says whether to `fit` again.
+
+    Args:
+        subject: every image of this person; may repeat
+        id: this image; may repeat
+        workers: start this many local worker processes
+        memory_limit: memory of each local worker, such as 3GB
+        scheduler: submit to this scheduler, or scheduler file
+        client: a `distributed.Client` to run on
+    """
+
+def run(
+    job: str | os.PathLike[str],
+    *,
+    workers: int | None = None,
+    memory_limit: str | int | None = None,
+    scheduler: str | os.PathLike[str] | None = None,
+    client: Any = None,
+) -> dict[str, Any]:
+    """Build, evaluate and report, or compare, as the file says.
+
+    Args:
+        workers: start this many local worker processes
+        memory_limit: memory of each local worker, such as 3GB
+        scheduler: submit to this scheduler, or scheduler file
+        client: a `distributed.Client` to run on
+    """
+
+def scan(
+    url: str | os.PathLike[str] | Index,
+    scenes: Any,
+    *,
+    min_face: int | None = None,
+    rule: Literal['gradients', 'literal'] | None = None,
+    draw: str | os.PathLike[str] | None = None,
+    output: str | os.PathLike[str] | None = None,
+    include: str | Sequence[str] | None = None,
+    exclude: str | Sequence[str] | None = None,
+    fpir: float | None = None,
+    threshold_rule: Literal['calibrated', 'paper'] | None = None,
+    workers: int | None = None,
+    memory_limit: str | int | None = None,
+    scheduler: str | os.PathLike[str] | None = None,
+    client: Any = None,
+) -> list[dict[str, Any]]:
+    """Find and name the faces in each scene: files, folders of them, or arrays.
+
+    Args:
+        min_face: width of the smallest face to look for
+        rule: literal: the paper's rule on pixels
+        draw: write each scene with its boxes and names
+        output: write a row for each face
+        include: take only the paths that match; may repeat
+        exclude: leave out the paths that match; may repeat
+        fpir: share of strangers that may get a name (0.01)
+        threshold_rule: paper: the largest training distance (calibrated)
+        workers: start this many local worker processes
+        memory_limit: memory of each local worker, such as 3GB
+        scheduler: submit to this scheduler, or scheduler file
+        client: a `distributed.Client` to run on
+    """
+
+def verify(
+    url: str | os.PathLike[str],
+) -> dict[str, Any]:
+    """Check every object against its digest, and raise DamagedIndexError to name those that fail.
+    """

@@ -1,0 +1,76 @@
+"""Job files: a whole job, described in TOML."""
+
+import os
+import posixpath
+import tomllib
+from typing import Any
+
+from faceindex import api
+from faceindex.errors import InputError
+from faceindex.paths import Location, absolute, is_remote, read_bytes
+from faceindex.settings import Alignment, Cluster, Decision, Recipe, Selection, check_names, defaults, names
+from faceindex.signatures import check_options, takes_options
+
+_TABLES = ("build", "evaluate", "compare")
+_PATHS = ("source", "index", "probes", "report", "output", "scores")
+_CLUSTER = list(vars(Cluster()))
+# A job file says everything, so what it no longer names goes back to its default.
+_DEFAULTS = defaults(Selection) | defaults(Alignment) | defaults(Recipe) | defaults(Decision)
+
+
+def read_job(location: Location) -> dict[str, Any]:
+    """A job file's settings, checked, with paths made absolute from the file's own folder."""
+    url = absolute(location)
+    try:
+        job = _normalised(tomllib.loads(read_bytes(url).decode("utf-8-sig")), posixpath.dirname(url))
+        check_names(job, ["source", "index", *_TABLES, *names("build")])
+        for table in _TABLES:
+            if not isinstance(job.get(table, {}), dict):
+                raise InputError(f"{table} must be a table, written [{table}]")
+            check_options(table, job.get(table, {}))
+        check_options("build", {name: job[name] for name in names("build") if name in job})
+        for needed in ["source"] if "compare" in job else ["source", "index"]:
+            if needed not in job:
+                raise InputError(f"it names no {needed}")
+    except UnicodeDecodeError:
+        raise InputError(f"{url} is not UTF-8, as TOML must be: save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, InputError) as error:
+        raise InputError(f"{url}: {error}") from None
+    return job
+
+
+def _normalised(table: dict[str, Any], folder: str) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for key, value in table.items():
+        if (name := key.replace("-", "_")) in settings:
+            raise InputError(f"{name} is set twice")
+        if name in _PATHS:
+            if not isinstance(value, str) or not value or not value.isprintable():
+                raise InputError(f"{name} must be a path in quotes, with forward slashes")
+            value = value if is_remote(value) else absolute(posixpath.join(folder, os.path.expanduser(value)))
+        settings[name] = _normalised(value, folder) if isinstance(value, dict) else value
+    return settings
+
+
+@takes_options("run")
+def run(job: Location, **options: Any) -> dict[str, Any]:
+    """Build, evaluate and report, or compare, as the file says."""
+    settings, results = read_job(job), {}
+    where = {name: value for name, value in options.items() if value is not None}
+    where = where or {name: settings[name] for name in _CLUSTER if name in settings}
+
+    def common(command: str) -> dict[str, Any]:
+        return {name: settings[name] for name in names(command) if name in settings and name not in _CLUSTER}
+
+    if "index" in settings:
+        url = settings["index"]
+        index = api.build(
+            settings["source"], url, **_DEFAULTS | common("build") | settings.get("build", {}) | where
+        )
+        results["build"] = index.info() | index.changes
+        asked = {"report": f"{url}-report.html"} | settings.get("evaluate", {})
+        results["evaluate"] = api.evaluate(url, **asked | where)
+    if "compare" in settings:
+        asked = {"report": f"{os.path.splitext(absolute(job))[0]}-report.html"} | settings["compare"]
+        results["compare"] = api.compare(settings["source"], **common("compare") | asked | where)
+    return results

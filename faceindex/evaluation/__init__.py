@@ -1,0 +1,1 @@
+"""How well an index, or a method, retrieves."""

@@ -1,0 +1,122 @@
+"""`evaluate`: run an evaluation, sum it up, and write its exports and its report."""
+
+import logging
+import math
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from faceindex.errors import InputError
+from faceindex.evaluation.cross_fit import STORED, Evaluation, Results
+from faceindex.evaluation.outputs import probe_table, report_page
+from faceindex.execution import cluster
+from faceindex.metrics import summary
+from faceindex.paths import check_outputs, open_output, write_bytes
+from faceindex.report import exports
+from faceindex.settings import Alignment, Options, Protocol, Scoring, Selection, pick
+from faceindex.sources import check_kind, list_source
+from faceindex.stages.read import load_source, must_see
+from faceindex.store.catalog import carried_schema, read_catalog
+from faceindex.store.model import read_model
+from faceindex.store.objects import Store
+from faceindex.store.snapshot import Snapshot, snapshot_name
+from faceindex.store.summary import searchable, summarise
+from faceindex.store.tables import to_parquet
+
+MAX_RANK = 10_000
+
+
+def evaluate(store: Store, snapshot: Snapshot, options: Options) -> dict[str, Any]:
+    protocol, scoring, selection = pick(Protocol, options), pick(Scoring, options), pick(Selection, options)
+    match = scoring.match or "nearest"
+    if protocol.max_rank > MAX_RANK:
+        raise InputError(f"--max-rank {protocol.max_rank} is over the limit of {MAX_RANK:,}")
+    if not protocol.probes and (selection != Selection() or options.get("detect")):
+        raise InputError(
+            "--include, --exclude, --subject-pattern, --id-prefix and --detect apply to --probes"
+        )
+    model, catalog = read_model(store, searchable(store, snapshot).model), read_catalog(store, snapshot)
+    listing = list_source(protocol.probes, selection) if protocol.probes else None
+    if listing:
+        check_kind(snapshot.vector_length, listing.vector_length, listing.url)
+    check_outputs(protocol.output, protocol.scores, scoring.report)
+    _check_request(
+        protocol, listing.entries if listing else catalog, snapshot.subjects + catalog["subject"].null_count
+    )
+
+    paths = [store.locate(snapshot_name(snapshot.generation)), *(must_see(listing) if listing else ())]
+    with cluster.start(options, snapshot.images, paths) as runner:
+        loaded = (
+            load_source(runner, listing, pick(Alignment, options, snapshot.alignment)) if listing else None
+        )
+        if loaded and (nameless := loaded.catalog["subject"].null_count):
+            logging.getLogger("faceindex").warning(
+                f"{nameless:,} probes have no subject, and count as strangers"
+            )
+        evaluation = Evaluation(runner, store, snapshot, model, catalog, loaded)
+        results = evaluation.run(match, protocol.max_rank, protocol.as_indexed)
+        report = summarise(store, snapshot) | _summary(evaluation, results, snapshot, protocol, match)
+        report["rejected_probes"] = len(loaded.rejects) if loaded else 0
+        report["synthetic"] |= bool(listing and listing.synthetic)
+        report["report"] = scoring.report
+        if protocol.output:
+            write_bytes(protocol.output, to_parquet(probe_table(evaluation, results)))
+        if protocol.scores:
+            with open_output(protocol.scores) as file:
+                tables = evaluation.tables(match, protocol.as_indexed)
+                exports.write_scores(file, evaluation.probe_catalog, catalog, tables)
+        if scoring.report:
+            write_bytes(
+                scoring.report, report_page(report, evaluation, results, store, snapshot, loaded).encode()
+            )
+    return report
+
+
+def _check_request(protocol: Protocol, probes: pa.Table, subjects: int) -> None:
+    columns = ["subject", *carried_schema(probes).names]
+    if protocol.by and protocol.by not in columns:
+        raise InputError(f"--by {protocol.by}: the probes have no such column, only {', '.join(columns)}")
+    if protocol.scores and len(probes) * subjects > exports.MAX_SCORES:
+        raise InputError(
+            f"--scores would write {len(probes) * subjects:,} rows, over the limit of "
+            f"{exports.MAX_SCORES:,}: use --output, or fewer --probes"
+        )
+
+
+def _summary(
+    evaluation: Evaluation, results: Results, snapshot: Snapshot, protocol: Protocol, match: str
+) -> dict[str, Any]:
+    outcome = results.outcome
+    probes = summary.Probes(
+        evaluation.people.labels[outcome.probes],
+        outcome.ranks,
+        outcome.mate_distances,
+        results.stranger_distances,
+    )
+    refitted = (evaluation.folds(protocol.as_indexed)[0].probes != STORED).any()
+    max_rank = min(protocol.max_rank, len(np.unique(evaluation.gallery.labels)))
+    threshold = evaluation.model.threshold(snapshot.decision, snapshot.images) if match == "nearest" else None
+    column = evaluation.probe_catalog.select([protocol.by] if protocol.by else []).take(outcome.probes)
+    return {
+        "protocol": "as-indexed" if protocol.as_indexed else "cross-fitted" if refitted else "held-out",
+        "match": match,
+        "max_rank": protocol.max_rank,
+        "distractors": evaluation.catalog["subject"].null_count,
+        "duplicates": evaluation.duplicates(),
+        **summary.identification(probes, outcome.precisions, max_rank),
+        **summary.verification(results.genuine, results.impostor, results.sampled),
+        "at_index_threshold": {
+            "threshold": threshold and math.sqrt(threshold),
+            **summary.at_threshold(probes, threshold),
+        },
+        "by": _breakdown(probes, column, snapshot.decision.fpir) if protocol.by else None,
+    }
+
+
+def _breakdown(probes: summary.Probes, column: pa.Table, fpir: float) -> dict[str, Any]:
+    texts = pa.array([None if value is None else str(value) for value in column[0].to_pylist()], pa.string())
+    values = pc.unique(texts).sort()
+    groups = summary.breakdown(probes, pc.index_in(texts, values).to_numpy(), values.to_pylist(), fpir)
+    return {"column": column.column_names[0], "fpir_target": fpir, "groups": groups}

@@ -1,0 +1,73 @@
+"""Choosing where a job runs: on threads, on local worker processes, or on someone else's cluster."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import dask
+
+from faceindex.errors import ClusterError, InputError
+from faceindex.execution.runner import Runner, on_threads, progress_bars
+from faceindex.execution.sizing import Size, local_size
+from faceindex.kernels.blas import one_blas_thread
+from faceindex.machine import usable_cores, usable_memory
+from faceindex.process import while_wanted
+from faceindex.settings import Cluster, Options, pick
+
+
+@contextlib.contextmanager
+def start(options: Options, rows: int, paths: Sequence[str]) -> Iterator[Runner]:
+    """A runner on the given client or scheduler, on Dask's configured one, or on this machine for `rows`.
+
+    Workers that we did not start must have this faceindex, and see all the `paths`.
+    """
+    settings, client = pick(Cluster, options), options.get("client")
+    address = (
+        settings.scheduler
+        or dask.config.get("scheduler-address", None)
+        or dask.config.get("scheduler-file", None)
+    )
+    sized = settings.workers or settings.memory_limit
+    if sized and (client or settings.scheduler):
+        raise InputError(
+            "--workers and --memory-limit size a local cluster, so they do not go with a scheduler"
+        )
+    local = client is None and (sized or not address)
+    size = local_size(settings, rows, usable_cores(), usable_memory()) if local else None
+    if size and not size.processes:
+        place = on_threads(size.threads, size.memory)
+    else:
+        place = _on_cluster(size, client, address, paths)
+    with one_blas_thread(), place as runner, progress_bars() as bars:
+        yield replace(runner, bars=bars)
+
+
+@while_wanted
+def _large_graphs() -> Any:
+    """Our graphs carry projections, of which Dask would warn."""
+    return dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"})
+
+
+@contextlib.contextmanager
+def _on_cluster(size: Size | None, client: Any, address: str, paths: Sequence[str]) -> Iterator[Runner]:
+    from distributed import KilledWorker
+    from distributed.client import FutureCancelledError
+
+    from faceindex.execution import local, remote
+
+    with _large_graphs(), contextlib.ExitStack() as stack:
+        if size:
+            client = stack.enter_context(local.local_client(size))
+        else:
+            client = client or stack.enter_context(remote.connect(address))
+            remote.check_workers(client, paths)
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        threads = max(worker["nthreads"] for worker in workers)
+        memory = min(worker["memory_limit"] or usable_memory() for worker in workers)
+        try:
+            yield Runner(client=client, workers=len(workers), threads=threads, memory=memory)
+        except KilledWorker as error:
+            raise ClusterError(f"workers keep dying in {error.task}: give each more memory") from error
+        except FutureCancelledError as error:
+            raise ClusterError("the scheduler was lost: run the command again to resume") from error

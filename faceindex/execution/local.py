@@ -1,0 +1,102 @@
+"""A LocalCluster that listens on loopback alone, and leaves the caller's process as it found it."""
+
+import contextlib
+import logging
+import os
+import signal
+import sys
+import tempfile
+import threading
+import types
+from collections.abc import Iterator
+from multiprocessing import resource_tracker
+from typing import Any, cast
+
+import dask
+from distributed import Client, LocalCluster
+from distributed.utils import silence_logging_cmgr
+
+from faceindex.execution.sizing import Size
+from faceindex.process import while_wanted
+
+_LOOPBACK = "127.0.0.1:0"
+_SETTINGS = {
+    "distributed.admin.system-monitor.gil.enabled": False,
+    # By default a worker that is slow to restart is given up for good, and the job may be left with none.
+    "distributed.deploy.lost-worker-timeout": "1000h",
+    "distributed.worker.profile.enabled": False,
+    # The dashboards' routes import Bokeh and more, which a batch job does not need.
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+}
+
+
+@contextlib.contextmanager
+def local_client(size: Size) -> Iterator[Client]:
+    with _prepared_process(), contextlib.ExitStack() as stack:
+        resource_tracker.ensure_running()  # Starting it later would let Ctrl-C through to the workers.
+        spill = tempfile.TemporaryDirectory(
+            prefix="faceindex-", dir=dask.config.get("temporary-directory", None)
+        )
+        with _interrupts_held():
+            cluster = LocalCluster(
+                n_workers=size.workers,
+                threads_per_worker=size.threads,
+                processes=True,
+                memory_limit=size.memory,
+                local_directory=stack.enter_context(spill),
+                host="127.0.0.1",
+                dashboard_address=_LOOPBACK,
+                worker_dashboard_address=_LOOPBACK,
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.CRITICAL,
+            )
+            client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
+        # On a busy machine, messages are still under way when the cluster closes. Nobody waits for them.
+        stack.callback(cast(Any, cluster.loop).asyncio_loop.set_exception_handler, lambda *_: None)
+        yield client
+
+
+@contextlib.contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Put Ctrl-C off until the cluster has started and can be closed.
+
+    Its processes inherit the blocked signal, so they are stopped by us, in order, without a traceback each.
+    """
+    if threading.current_thread() is not threading.main_thread() or sys.platform == "win32":
+        yield
+        return
+    caught = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        signal.signal(signal.SIGINT, handler)
+    if caught:
+        signal.raise_signal(signal.SIGINT)
+
+
+@while_wanted
+@contextlib.contextmanager
+def _prepared_process() -> Iterator[None]:
+    """Apply our settings, and keep workers from running the caller's script or changing its environment."""
+    main, environment = sys.modules["__main__"], dict(os.environ)
+    stand_in = types.ModuleType("__main__")
+    vars(stand_in).update(
+        {name: value for name, value in vars(main).items() if name not in ("__file__", "__spec__")}
+    )
+    sys.modules["__main__"] = stand_in
+    try:
+        with dask.config.set(_SETTINGS), silence_logging_cmgr(logging.CRITICAL):
+            yield
+    finally:
+        sys.modules["__main__"] = main
+        for name in (
+            *dask.config.get("distributed.nanny.pre-spawn-environ"),
+            "PYTHONHASHSEED",
+            "__DASK_PARENT_PID",
+        ):
+            os.environ.pop(name, None)
+        os.environ.update(environment)

@@ -1,0 +1,1 @@
+"""From a photo to a row of numbers: decode, detect, align, describe."""

@@ -1,0 +1,13 @@
+"""Vectors that were measured elsewhere."""
+
+import numpy as np
+
+from faceindex.faces.descriptors import Descriptor
+
+
+class Vectors(Descriptor):
+    name: str | None = None
+    of_images = stored = False
+
+    def describe(self, faces: np.ndarray) -> np.ndarray:
+        return faces

@@ -1,0 +1,1 @@
+"""Ranks, error rates and splits, on arrays."""

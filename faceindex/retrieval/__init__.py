@@ -1,1 +1,0 @@
-"""Distances, ranks, metrics and thresholds."""

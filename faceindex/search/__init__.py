@@ -1,0 +1,1 @@
+"""Exact search among codes, and the threshold that judges a distance."""

@@ -1,0 +1,76 @@
+"""What sources of photo files share: reading each file's face. Also single files, as queries name them."""
+
+import os
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from faceindex.errors import InputError
+from faceindex.faces.align import Place, Reasons, aspect, read_face, stack_faces
+from faceindex.faces.decode import SIGNATURE_BYTES, decode, image_format
+from faceindex.paths import Location, absolute, is_remote
+from faceindex.settings import Alignment
+from faceindex.sources import files
+from faceindex.sources.entries import Listing, entry_table
+from faceindex.sources.source import STRAY
+
+MAX_FILE_BYTES = 1 << 30
+_FILES, _FILE_BYTES = 1024, 16 << 20  # The most that one task reads.
+
+
+class Photos:
+    of_files = True
+
+    def listed(self, entries: pa.Table) -> bool:
+        return entries["_row"].null_count == len(entries)
+
+    def shares(self, entries: pa.Table, alignment: Alignment) -> np.ndarray:
+        count = _FILES // 64 if alignment.detect else min(_FILES, len(entries) // 8 + 32)
+        return np.maximum(entries["_bytes"].fill_null(0).to_numpy() / _FILE_BYTES, 1 / count)
+
+    def read(self, entries: pa.Table, alignment: Alignment, place: Place, reasons: Reasons) -> np.ndarray:
+        urls, sizes, optional, boxes, pairs = (
+            entries[name].to_pylist() for name in ("_location", "_bytes", "_optional", "_box", "_eyes")
+        )
+
+        def face(i: int) -> np.ndarray:
+            # The first bytes spare us reading a video or an archive.
+            if optional[i] and not (sizes[i] and image_format(files.read(urls[i], SIGNATURE_BYTES))):
+                raise InputError(STRAY)
+            if sizes[i] > MAX_FILE_BYTES:
+                raise InputError(f"the file is over the limit of {MAX_FILE_BYTES:,} bytes")
+            own = (boxes[i], pairs[i]) if boxes[i] or pairs[i] else place
+            return read_face(files.read(urls[i], size=sizes[i]), alignment, *own)
+
+        return stack_faces(
+            face, len(urls), alignment, reasons, files.concurrently if any(map(is_remote, urls)) else map
+        )
+
+    def aspect(self, entries: pa.Table, alignment: Alignment) -> float | None:
+        few = entries.take(np.unique(np.linspace(0, len(entries) - 1, 3).astype(int)))
+        rows = few.select(["_location", "_box", "_eyes"]).to_pylist()
+        shapes = [
+            aspect(read_image(row["_location"]).shape, alignment, row["_box"], row["_eyes"]) for row in rows
+        ]
+        return float(np.median(shapes))
+
+
+def read_image(location: Location) -> np.ndarray:
+    """A whole image file as upright grey pixels. InputError gives the reason alone, as in a reject."""
+    return decode(files.read(absolute(location)))
+
+
+def list_files(locations: Iterable[Location]) -> Listing:
+    """Entries for image files, in the order given. Each id is the path as given."""
+    given = [os.fspath(location) for location in locations]
+    urls = [absolute(location) for location in given]
+    found = files.statuses(urls)
+    entries = entry_table(
+        id=[files.printable(location) for location in given],
+        _location=[files.printable(url) for url in urls],
+        _stamp=[status.stamp for status in found],
+        _bytes=[status.size for status in found],
+        _problem=[files.name_problem(url) for url in urls],
+    )
+    return Listing("", entries)

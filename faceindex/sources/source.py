@@ -1,0 +1,40 @@
+"""What every kind of source can do."""
+
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from faceindex.faces.align import Place, Reasons
+from faceindex.settings import Alignment, Selection
+from faceindex.sources.entries import Listing
+
+STRAY = ""  # The reason for a file that is skipped rather than rejected.
+
+
+class Source(Protocol):
+    noun: str  # For messages, such as "a folder".
+    extensions: tuple[str, ...] = ()  # Those that tell a file of this kind from one image.
+    of_files: bool  # Whether each entry is a whole photo, at its `_location`.
+
+    def recognises(self, url: str, head: bytes | None) -> bool:
+        """`head` is a file's first bytes, or None for a folder."""
+
+    def list(self, url: str, selection: Selection) -> Listing:
+        """The entries, in a fixed order. No pixels are read."""
+
+    def listed(self, entries: pa.Table) -> bool:
+        """Whether it can load these entries of one source, which may come from an index's catalog."""
+
+    def shares(self, entries: pa.Table, alignment: Alignment) -> np.ndarray:
+        """How much of one task's work each entry is."""
+
+    def read(self, entries: pa.Table, alignment: Alignment, place: Place, reasons: Reasons) -> np.ndarray:
+        """An aligned face or a vector for each entry that has no reason to be left out, which it adds to.
+
+        `place` applies to the entries that have none of their own. A fault of the disk or network is raised.
+        """
+
+    def aspect(self, entries: pa.Table, alignment: Alignment) -> float | None:
+        """Width over height of these faces before they were stretched, if known. `scan` looks for it."""
+        return None

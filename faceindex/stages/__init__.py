@@ -1,0 +1,1 @@
+"""One file for each step from a source to its codes, and from a photo to its matches."""

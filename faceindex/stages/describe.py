@@ -1,0 +1,43 @@
+"""From stored faces to the features that a model projects."""
+
+from dataclasses import replace
+from functools import partial
+
+from faceindex.errors import InputError
+from faceindex.execution.rows import Rows
+from faceindex.faces.descriptors import Descriptor, descriptor_named
+from faceindex.settings import Recipe
+from faceindex.stages.draft import Draft
+from faceindex.store.arrays import read_array, write_array
+from faceindex.store.faces import read_features
+from faceindex.store.objects import DESCRIPTORS, Staging, Store
+from faceindex.store.snapshot import Segment, Snapshot
+from faceindex.subspace.design import PRESETS
+
+
+def descriptor_of(recipe: Recipe, vector_length: int | None) -> Descriptor:
+    if vector_length and recipe.descriptor:
+        raise InputError("--descriptor applies to images, and these are vectors")
+    return descriptor_named(None if vector_length else recipe.descriptor or PRESETS[recipe.preset].descriptor)
+
+
+def _describe(staging: Staging, segment: Segment, descriptor: Descriptor) -> Segment:
+    features = descriptor.describe(read_array(staging.store, segment.images))
+    return replace(segment, descriptors=write_array(staging, DESCRIPTORS, features))
+
+
+def describe(draft: Draft, descriptor: Descriptor) -> None:
+    """Store the features that segments lack, if they are worth storing."""
+    if descriptor.stored:
+        work = {
+            i: (descriptor,) for i, segment in enumerate(draft.snapshot.segments) if not segment.descriptors
+        }
+        draft.remake("Describing", _describe, work, descriptor.name)
+
+
+def stored_features(store: Store, snapshot: Snapshot, descriptor: Descriptor) -> Rows:
+    blocks = [partial(read_features, store, segment, descriptor) for segment in snapshot.segments]
+    width = descriptor.length(snapshot.alignment.shape(snapshot.vector_length))
+    return Rows(
+        blocks, [segment.rows for segment in snapshot.segments], width, descriptor.of_images
+    ).coalesced()

@@ -1,0 +1,114 @@
+"""`scan`: from scenes to their faces and names, and the pictures and tables that go with them."""
+
+import re
+from itertools import takewhile
+from typing import Any
+
+import pyarrow as pa
+
+from faceindex.errors import InputError
+from faceindex.faces.decode import as_grey, decode_colour
+from faceindex.paths import absolute, check_outputs, read_bytes, write_bytes
+from faceindex.search import inputs
+from faceindex.settings import Cluster, Options, Scanning, Selection, pick
+from faceindex.sources import check_kind, photo_files
+from faceindex.stages.query import Answer, Contents
+from faceindex.stages.scanner import Scanner, SceneCodes
+from faceindex.store.tables import to_parquet
+
+_SCENES_A_TASK = 8
+_BOX = ("x", "y", "width", "height")
+_DETECTIONS = pa.schema(
+    {"scene": pa.string()}
+    | dict.fromkeys(_BOX, pa.int64())
+    | {"score": pa.float64(), "decision": pa.string(), "subject": pa.string(), "distance": pa.float64()}
+)
+
+
+def scan(index: Contents, scenes: Any, options: Options) -> list[Answer]:
+    scanning, items = pick(Scanning, options), list(inputs.as_items(scenes))
+    check_kind(index.snapshot.vector_length, None, "a scene")
+    check_outputs(scanning.output)
+    scanner = Scanner(index.model, index.snapshot.alignment, scanning)
+    if all(map(inputs.is_path, items)):
+        answers = _scan_files(index, scanner, items, options)
+    elif scanning.draw or any(map(inputs.is_path, items)):
+        raise InputError("give scenes as files to draw them, and do not mix files with arrays")
+    else:
+        answers = [
+            _answer(index, place, scanner.scan(as_grey(item)), options) for place, item in enumerate(items)
+        ]
+    if scanning.output:
+        rows = [
+            {"scene": str(answer["scene"]), **dict(zip(_BOX, face["box"], strict=True)), **face}
+            for answer in answers
+            for face in answer.get("faces", ())
+        ]
+        write_bytes(scanning.output, to_parquet(pa.Table.from_pylist(rows, _DETECTIONS)))
+    return answers
+
+
+def _scan_files(index: Contents, scanner: Scanner, paths: list[Any], options: Options) -> list[Answer]:
+    files = [
+        file for listing in inputs.listings(paths, pick(Selection, options)) for file in photo_files(listing)
+    ]
+    locations = [file["_location"] for file in files]
+    if len(files) > 1 or pick(Cluster, options) != Cluster():
+        found = _on_workers(scanner, locations, [f["_location"] for f in files if f["_bytes"]][:1], options)
+    else:
+        found = scanner.scan_files(locations)
+    seen = [(f, s) for f, s in zip(files, found, strict=True) if not (f["_optional"] and isinstance(s, str))]
+    answers = [_answer(index, file["id"], scene, options) for file, scene in seen]
+    if scanner.scanning.draw:
+        _draw_scenes(scanner.scanning.draw, answers, [file["_location"] for file, _ in seen])
+    return answers
+
+
+def _on_workers(
+    scanner: Scanner, locations: list[str], paths: list[str], options: Options
+) -> list[SceneCodes | str]:
+    from faceindex.execution import cluster
+    from faceindex.execution.runner import shared, task
+
+    with cluster.start(options, len(locations), paths) as runner:
+        step, sent = (
+            min(_SCENES_A_TASK, 1 + len(locations) // (4 * runner.workers * runner.threads)),
+            shared(scanner),
+        )
+        tasks = [
+            task(Scanner.scan_files, sent, locations[at : at + step]) for at in range(0, len(locations), step)
+        ]
+        return [scene for batch in runner.compute(tasks, "Scanning") for scene in batch]
+
+
+def _answer(index: Contents, name: str | int, scene: SceneCodes | str, options: Options) -> Answer:
+    if isinstance(scene, str):
+        return {"scene": name, "error": scene}
+    decisions = index.decide(scene.crops, {**options, "k": 1})
+    crops, faces = len(decisions) // max(len(scene.faces), 1), []
+    for place, found in enumerate(scene.faces):
+        best = min(decisions[place * crops : (place + 1) * crops], key=lambda each: _nearest(each) or 0)
+        named = {"decision": best["decision"], "subject": best["subject"], "distance": _nearest(best)}
+        faces.append({"box": [round(side) for side in found.box], "score": float(found.score), **named})
+    return {"scene": name, "faces": faces}
+
+
+def _nearest(decision: Answer) -> float | None:
+    return decision["matches"][0]["distance"] if decision["matches"] else None
+
+
+def _draw_scenes(folder: str, answers: list[Answer], locations: list[str]) -> None:
+    """Each scene as FOLDER/its name.png, with as much of its path as tells it from the others."""
+    from faceindex.report.pictures import draw_boxes
+
+    parts = [re.split("/+", location) for location in locations]
+    levels = zip(*(names[:-1] for names in parts), strict=False)
+    common = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))
+    for answer, location, names in zip(answers, locations, parts, strict=True):
+        if "faces" in answer:
+            boxes = [
+                (f["box"], f["subject"] or f["decision"], f["decision"] == "known") for f in answer["faces"]
+            ]
+            # The whole name stays, so that no scene is overwritten, by its own drawing or another's.
+            answer["drawn"] = f"{absolute(folder)}/{'/'.join(names[common:])}.faces.png"
+            write_bytes(answer["drawn"], draw_boxes(decode_colour(read_bytes(location)), boxes))

@@ -1,0 +1,66 @@
+"""From a scene to its faces' boxes and codes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from faceindex.errors import InputError
+from faceindex.faces.align import align
+from faceindex.faces.detectors import Box, detector_for
+from faceindex.kernels.blas import one_blas_thread
+from faceindex.model import Encoded, Model
+from faceindex.scenes import FaceSpace, Found, find_faces
+from faceindex.settings import Alignment, Scanning
+from faceindex.sources import read_image
+
+# A found box is a few percent off, which costs a tenth of the names. So these crops around it are tried too,
+# as changes to x, y, width and height in widths, and the one that matches best speaks for the face.
+_NUDGES = np.array([[0.04, 0, 0, 0], [0, 0.04, 0, 0], [-0.03, -0.04, 0.06, 0.08]])
+_CROPS = np.vstack([np.zeros(4), _NUDGES, -_NUDGES])
+
+
+class SceneCodes(NamedTuple):
+    faces: list[Found]
+    crops: Encoded  # The same number for each face, one face after another.
+
+
+@dataclass(frozen=True)
+class Scanner:
+    model: Model
+    alignment: Alignment
+    scanning: Scanning
+
+    @cached_property
+    def _space(self) -> FaceSpace:
+        return FaceSpace.from_arrays(self.model.face_space)
+
+    def scan(self, scene: np.ndarray) -> SceneCodes:
+        with one_blas_thread():
+            faces = find_faces(scene, self._space, self.scanning.min_face, self.scanning.rule)
+        crops = [
+            align(scene, self.alignment, box)
+            for face in faces
+            for box in self._boxes(scene, face.box).tolist()
+        ]
+        return SceneCodes(
+            faces, self.model.encode(np.array(crops, np.uint8).reshape(-1, *self.alignment.shape()))
+        )
+
+    def scan_files(self, locations: list[str]) -> list[SceneCodes | str]:
+        """In place of a file that cannot be read, the reason."""
+        return [self._scan_file(location) for location in locations]
+
+    def _scan_file(self, location: str) -> SceneCodes | str:
+        try:
+            scene = read_image(location)
+        except InputError as error:
+            return str(error)
+        return self.scan(scene)
+
+    def _boxes(self, scene: np.ndarray, box: Box) -> np.ndarray:
+        # The detector cuts it out just as it did the enrolled faces, so there is nothing to try.
+        if (detector := detector_for(self.alignment)) and (enrolled := detector.face_near(scene, box)):
+            return np.tile(enrolled, (len(_CROPS), 1))
+        return np.array(box) + box[2] * _CROPS

@@ -1,0 +1,44 @@
+"""The codes, as the Parquet that users query."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from faceindex.store.objects import CODES, Staging, Store
+from faceindex.store.snapshot import Snapshot
+from faceindex.store.tables import join, read_table, write_table
+
+_NAMES = pa.schema({"id": pa.string(), "subject": pa.string()})
+
+
+def write_codes(staging: Staging, catalog: pa.Table, codes: np.ndarray, carried: pa.Schema) -> str:
+    """A part with the columns that all parts share, so that any reader can take them as one table."""
+    table = join([carried.empty_table(), catalog]).select(["id", "subject", *carried.names])
+    column = pa.FixedSizeListArray.from_arrays(pa.array(codes.ravel()), codes.shape[1])
+    return write_table(staging, CODES, table.add_column(2, "code", column))
+
+
+def code_matrix(table: pa.Table) -> np.ndarray:
+    column = table["code"]
+    return np.concatenate([chunk.flatten().to_numpy() for chunk in column.chunks]).reshape(len(column), -1)
+
+
+def read_codes(store: Store, name: str) -> np.ndarray:
+    return code_matrix(read_table(store, name, ["code"]))
+
+
+def read_gallery(store: Store, snapshot: Snapshot, code_length: int) -> tuple[pa.Table, np.ndarray]:
+    """Every row's `id` and `subject`, and its code."""
+    codes = np.empty((snapshot.images, code_length), np.int8)
+
+    def read_part(name: Any, end: int) -> pa.Table:
+        part = read_table(store, name, [*_NAMES.names, "code"])
+        codes[end - len(part) : end] = code_matrix(part)
+        return part.drop_columns("code")
+
+    ends = np.cumsum([segment.rows for segment in snapshot.segments])
+    with ThreadPoolExecutor(store.readers) as pool:
+        parts = list(pool.map(read_part, (segment.codes for segment in snapshot.segments), ends))
+    return pa.concat_tables([_NAMES.empty_table(), *parts]).combine_chunks(), codes

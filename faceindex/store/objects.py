@@ -1,0 +1,187 @@
+"""Immutable objects in one folder or S3 prefix.
+
+An object is named FOLDER/GENERATION-DIGEST.SUFFIX: the digest checks its bytes at every read, and the
+generation says which commit it was written for.
+"""
+
+import contextlib
+import json
+import os
+import re
+import uuid
+from dataclasses import dataclass
+
+import xxhash
+
+from faceindex.errors import DamagedIndexError
+from faceindex.machine import usable_cores
+from faceindex.paths import REQUESTS, filesystem, is_remote
+
+SNAPSHOTS, WORK, STAGED, CODES = "manifests", "work", "staged", "codes"
+IMAGES, DESCRIPTORS, CATALOGS, REJECTS, MODELS = "images", "descriptors", "catalogs", "rejects", "models"
+# Staged parts come before published ones, so that clean-up cannot miss a part that is being moved.
+DATA_FOLDERS = (WORK, STAGED, CODES, IMAGES, DESCRIPTORS, CATALOGS, REJECTS, MODELS)
+
+Bytes = bytes | memoryview
+
+
+def digest(*parts: Bytes) -> str:
+    hasher = xxhash.xxh3_128()
+    for part in parts:
+        hasher.update(part)
+    return hasher.hexdigest()
+
+
+def object_name(folder: str, generation: int, key: str, suffix: str) -> str:
+    return f"{folder}/{generation:06}-{key}.{suffix}"
+
+
+def parse_name(name: str) -> tuple[int, str] | None:
+    """An object's generation and digest, or None for a file that is not ours."""
+    match = re.fullmatch(r"\w+/(\d{6,})-([0-9a-f]{32})\.\w+", name)
+    return (int(match[1]), match[2]) if match else None
+
+
+def _chunk_path(array: str, metadata: Bytes) -> str:
+    """The one chunk of a Zarr array."""
+    return f"{array}/c" + "/0" * len(json.loads(bytes(metadata))["shape"])
+
+
+def has_content(name: str, *parts: Bytes) -> bool:
+    return f"-{digest(*parts)}." in name
+
+
+@dataclass(frozen=True)
+class Store:
+    url: str  # Absolute.
+
+    @property
+    def readers(self) -> int:
+        """How many reads are worth running at once."""
+        return REQUESTS if is_remote(self.url) else min(usable_cores(), REQUESTS)
+
+    def locate(self, name: str) -> str:
+        return f"{self.url}/{name}"
+
+    def get(self, name: str) -> bytes:
+        """Raises FileNotFoundError."""
+        system, path = filesystem(self.locate(name))
+        return system.cat_file(path)
+
+    def read(self, name: str) -> list[bytes]:
+        """The checked bytes of an object: one file, or a Zarr array's metadata and chunk."""
+        # A part is staged until the writer that won has moved it, which may happen between two looks.
+        for place in [name, staged(name), name] if name.startswith(CODES) else [name]:
+            try:
+                parts = [self.get(f"{place}/zarr.json" if name.endswith(".zarr") else place)]
+                if name.endswith(".zarr"):
+                    parts.append(self.get(_chunk_path(place, parts[0])))
+            except FileNotFoundError:
+                continue
+            except (ValueError, KeyError, TypeError):  # Metadata that is past reading.
+                parts = []
+            if not has_content(name, *parts):
+                raise DamagedIndexError(f"{self.locate(place)} is damaged: it does not match its digest")
+            return parts
+        raise DamagedIndexError(f"{self.locate(name)} is missing")
+
+    def put(self, name: str, data: Bytes, generation: int, replace: bool = True) -> None:
+        """Write all of a file or none of it. Unless `replace`, an existing one raises FileExistsError."""
+        system, path = filesystem(self.locate(name))
+        if not is_remote(self.url):
+            scratch = self.locate(object_name(WORK, generation, uuid.uuid4().hex, "tmp"))
+            _put_on_disk(path, scratch, data, replace)
+            return
+        try:
+            system.pipe_file(path, bytes(data), mode="overwrite" if replace else "create")
+        except OSError as error:
+            # Servers word a lost race differently, and a retried request can lose to its own first try.
+            if replace or not system.exists(path):
+                raise
+            if self.get(name) != data:
+                raise FileExistsError(self.locate(name)) from error
+
+    def sizes(self, folder: str = "") -> dict[str, int]:
+        """What lies directly in a folder."""
+        system, path = filesystem(self.locate(folder).rstrip("/"))
+        for _ in range(20):  # On disk, a listing fails if a file goes while it is made.
+            try:
+                entries = system.ls(path, detail=True)
+            except (FileNotFoundError, NotADirectoryError):
+                if not system.exists(path):
+                    return {}
+            else:
+                found = {entry["name"].removeprefix(path).strip("/"): entry["size"] for entry in entries}
+                return {f"{folder}/{name}".lstrip("/"): size for name, size in found.items() if name}
+        raise OSError(f"cannot list {self.locate(folder)}")
+
+    def is_file(self) -> bool:
+        system, path = filesystem(self.url)
+        return system.isfile(path)
+
+    def delete(self, name: str) -> None:
+        system, path = filesystem(self.locate(name))
+        # `rm` would read brackets and stars in the index's own path as a pattern.
+        for file in system.find(path):
+            with contextlib.suppress(FileNotFoundError):
+                system.rm_file(file)
+        if not is_remote(self.url):
+            _remove_empty_folders(path)
+
+    def publish(self, part: str) -> None:
+        """Move a staged part into the folder that users query."""
+        system, source = filesystem(self.locate(staged(part)))
+        target = filesystem(self.locate(part))[1]
+        with contextlib.suppress(FileNotFoundError):  # Another writer got there first.
+            if is_remote(self.url):
+                system.cp_file(source, target)
+                system.rm_file(source)
+            else:
+                os.makedirs(os.path.dirname(target), exist_ok=True)
+                os.replace(source, target)
+
+    def remove_if_empty(self) -> None:
+        if not is_remote(self.url):
+            _remove_empty_folders(self.url)
+
+
+def staged(part: str) -> str:
+    return STAGED + part.removeprefix(CODES)
+
+
+def _put_on_disk(path: str, scratch: str, data: Bytes, replace: bool) -> None:
+    for folder in map(os.path.dirname, (scratch, path)):
+        os.makedirs(folder, exist_ok=True)
+    try:
+        with open(scratch, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())  # A snapshot must not outlive a power cut that its objects do not.
+        (os.replace if replace else os.link)(scratch, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(scratch)
+
+
+def _remove_empty_folders(path: str) -> None:
+    for folder, _, _ in os.walk(path, topdown=False):
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
+
+
+@dataclass(frozen=True)
+class Staging:
+    """Where a writer, or one of its tasks, puts objects for the commit that it hopes to make."""
+
+    store: Store
+    generation: int
+
+    def write(self, folder: str, suffix: str, *parts: Bytes) -> str:
+        """Store an object, given as `Store.read` returns it, and return its name."""
+        name = object_name(folder, self.generation, digest(*parts), suffix)
+        files = [staged(name) if folder == CODES else name]
+        if suffix == "zarr":
+            files = [f"{name}/zarr.json", _chunk_path(name, parts[0])]
+        for file, data in zip(files, parts, strict=True):
+            self.store.put(file, data, self.generation)
+        return name

@@ -1,0 +1,42 @@
+"""What a snapshot says of its index, for people and their scripts."""
+
+from typing import Any
+
+from faceindex.errors import InputError
+from faceindex.store.objects import Store
+from faceindex.store.snapshot import FORMAT, Fit, Snapshot
+
+
+def summarise(store: Store, snapshot: Snapshot) -> dict[str, Any]:
+    fit, alignment, sources = snapshot.fit, snapshot.alignment, snapshot.sources.values()
+    design = fit.design if fit else {}
+    return {
+        "index": store.url,
+        "images": snapshot.images,
+        "subjects": snapshot.subjects,
+        "code_length": design.get("code_length"),
+        "rejected": sum(source.rejected for source in sources),
+        "rejects": [store.locate(source.rejects) for source in sources if source.rejects],
+        "synthetic": any(source.synthetic for source in sources),
+        "encoded": snapshot.encoded,
+        "preset": fit and fit.recipe.preset,
+        "descriptor": fit and fit.descriptor,
+        **{name: design.get(name) for name in ("method", "pca_dims", "whiten_dims")},
+        "trained_images": fit and fit.images,
+        "size": None if snapshot.vector_length else list(alignment.size),
+        "crop": alignment.crop and list(alignment.crop),
+        "detect": alignment.detect,
+        "vector_length": snapshot.vector_length,
+        **vars(snapshot.decision),
+        "sources": list(snapshot.sources),
+        "format": FORMAT,
+        "generation": snapshot.generation,
+    }
+
+
+def searchable(store: Store, snapshot: Snapshot) -> Fit:
+    """The fit of an index that has codes."""
+    if not snapshot.fit or not snapshot.encoded:
+        steps = "`faceindex encode`" if snapshot.fit else "`faceindex fit` and `faceindex encode`"
+        raise InputError(f"{store.url} has no codes yet: run {steps}")
+    return snapshot.fit

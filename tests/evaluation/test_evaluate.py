@@ -1,0 +1,210 @@
+"""`evaluate` against brute force over the Parquet, and its honesty."""
+
+import csv
+from fractions import Fraction
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+import faceindex
+from tests.support import QUICK, clusters, face, group, photos, rows, save
+
+
+def squared(code, members):
+    return Fraction(int(((len(members) * code - np.sum(members, axis=0)) ** 2).sum()), len(members) ** 2)
+
+
+def brute_force(gallery, probes, match, max_rank):
+    """Each item is (subject or a distractor's id, code, content)."""
+    results, genuine, impostor = [], [], []
+    for subject, code, content in probes:
+        others = [(owner, other) for owner, other, same in gallery if same != content]
+        if match == "nearest":
+            pairs = [(squared(code, [other]), owner) for owner, other in others]
+        else:
+            pairs = [
+                (squared(code, [c for o, c in others if o == owner]), owner)
+                for owner in {o for o, _ in others}
+            ]
+        own, rest = [d for d, o in pairs if o == subject], [(d, o) for d, o in pairs if o != subject]
+        genuine += own
+        impostor += [d for d, _ in rest]
+        rank = min(1 + len({o for d, o in rest if d <= min(own)}), max_rank + 1) if own else None
+        hits = [
+            o == subject for _, o in sorted(pairs, key=lambda pair: (pair[0], pair[1] == subject))[:max_rank]
+        ]
+        precision = (
+            sum(sum(hits[: i + 1]) / (i + 1) for i, hit in enumerate(hits) if hit) / min(len(own), max_rank)
+            if own
+            else None
+        )
+        results.append((rank, precision, float(min(own)) ** 0.5 if own else None, float(min(rest)[0]) ** 0.5))
+    return results, np.ceil(np.array(genuine, float)), np.ceil(np.array(impostor, float))
+
+
+@settings(max_examples=24)
+@example(seed=1, match="nearest", max_rank=3, length=2, external=False, distractors=False, block=17)
+@given(
+    seed=st.integers(0, 10**6),
+    match=st.sampled_from(["nearest", "mean"]),
+    max_rank=st.sampled_from([1, 3, 100]),
+    length=st.integers(1, 4),
+    external=st.booleans(),
+    distractors=st.booleans(),
+    block=st.sampled_from([17, 1000]),
+)
+def test_every_metric_equals_brute_force(
+    client, tmp_path_factory, seed, match, max_rank, length, external, distractors, block
+):
+    folder, random = tmp_path_factory.mktemp("oracle"), np.random.default_rng(seed)
+    labels = random.integers(36, size=140)
+    vectors = clusters(labels, 4, 0.5, seed)
+    vectors[1] *= 12  # An outlier coarsens the codes, which makes many ties.
+    vectors[[10, 11, 100]] = vectors[[20, 20, 30]]
+    labels[10] = labels[20]
+    names = np.where(labels < 3 * distractors, "", labels.astype(str))
+    options = {"preset": "paper", "method": "eigenfaces", "code_length": length, "client": client}
+    index = faceindex.build(
+        group(folder / "gallery", names[:100], vectors=vectors[:100]), folder / "index", **options
+    )
+    codes = index.contents.model.encode(vectors)[0].astype(int)
+    assert all(row["code"] == codes[int(name)].tolist() for name, row in rows(folder / "index").items())
+    items = [(names[i] or f"#{i}", codes[i], vectors[i].tobytes()) for i in range(140)]
+    probes = items[100:] if external else [item for item in items[:100] if "#" not in item[0]]
+    source = group(folder / "probes", names[100:], vectors=vectors[100:]) if external else None
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("faceindex.stages.searches._GALLERY_ROWS", block)
+        patch.setattr("faceindex.stages.searches._PROBE_ROWS", (block, block))
+        patch.setattr("faceindex.stages.searches._PAIRED_ROWS", (block, block))
+        asked = {"match": match, "max_rank": max_rank, "probes": source, "output": folder / "out.parquet"}
+        result = faceindex.evaluate(folder / "index", as_indexed=True, client=client, **asked)
+
+    expected, genuine, impostor = brute_force(items[:100], probes, match, max_rank)
+    table = pq.read_table(
+        folder / "out.parquet", columns=["rank", "average_precision", "mate_distance", "impostor_distance"]
+    )
+    for row, wanted in zip(table.to_pylist(), expected, strict=True):
+        assert tuple(row.values()) == pytest.approx(wanted)
+    ranks, precisions, mates, _ = map(np.array, zip(*(row for row in expected if row[0]), strict=True))
+    assert (result["probes"], result["rank1"], result["protocol"]) == (
+        len(ranks),
+        (ranks == 1).mean(),
+        "as-indexed",
+    )
+    assert result["cmc"] == [(ranks <= rank).mean() for rank in range(1, len(result["cmc"]) + 1)]
+    assert result["map"] == pytest.approx(precisions.mean())
+    assert result["pairs"] == {"genuine": len(genuine), "impostor": len(impostor), "sampled": False}
+    rates = [((impostor <= t).mean(), (genuine > t).mean()) for t in [-1, *np.union1d(genuine, impostor)]]
+    assert result["eer"] == pytest.approx(np.mean(min(rates, key=lambda pair: abs(pair[0] - pair[1]))))
+    strangers = np.array([row[3] for row in expected])
+    for row in result["fnir_at_fpir"]:
+        threshold = -1 if row["threshold"] is None else row["threshold"] + 1e-9
+        assert row["fpir"] == (strangers <= threshold).mean() <= row["target"]
+        assert row["fnir"] == pytest.approx(((ranks > 1) | (mates > threshold)).mean())
+    copies = sum(probe[2] == item[2] for probe in probes for item in items[:100])
+    assert result["duplicates"] == copies - (0 if external else len(probes))
+
+
+@pytest.mark.parametrize("recipe", [{}, {"preset": "paper", "method": "fisherfaces", "pca_dims": 150}])
+def test_shuffled_labels_score_chance_unless_as_indexed(client, tmp_path, recipe):
+    images = np.array([face(row // 10, row, (32, 48)) for row in range(200)])
+    source = group(tmp_path / "source", np.random.default_rng(0).permutation(200) // 10, images=images)
+    faceindex.build(source, tmp_path / "index", size="32x48", client=client, **recipe)
+    honest = faceindex.evaluate(tmp_path / "index", client=client)
+    assert honest["protocol"] == "cross-fitted" and honest["probes"] == 200
+    assert honest["rank1"] < 0.11 and 0.44 < honest["eer"] < 0.56
+    assert faceindex.evaluate(tmp_path / "index", as_indexed=True, client=client)["rank1"] > 0.5
+    again = faceindex.evaluate(tmp_path / "index", probes=source, client=client)
+    assert (again["protocol"], again["rank1"], again["duplicates"]) == ("cross-fitted", honest["rank1"], 200)
+
+
+def test_a_sample_of_impostor_pairs_gives_nearly_the_same_rate(client, tmp_path, monkeypatch):
+    labels = np.arange(1200) // 4
+    faceindex.build(
+        group(tmp_path / "v", labels, vectors=clusters(labels)), tmp_path / "index", client=client
+    )
+    exact = faceindex.evaluate(tmp_path / "index", as_indexed=True, client=client)
+    monkeypatch.setattr("faceindex.evaluation.cross_fit.EXACT_PAIRS", 10**6)
+    monkeypatch.setattr("faceindex.evaluation.cross_fit.SAMPLED_PAIRS", 10**5)
+    sampled = faceindex.evaluate(tmp_path / "index", as_indexed=True, client=client)
+    assert sampled["pairs"]["sampled"] and sampled["pairs"]["genuine"] == exact["pairs"]["genuine"] == 3600
+    assert sampled["eer"] == pytest.approx(exact["eer"], abs=0.004) and sampled["cmc"] == exact["cmc"]
+
+
+def test_breakdown_exports_and_report_keep_names_as_text(client, tmp_path):
+    names = ["=1+1", "<b>x</b>", "007", "'quoted", "a,b", "김민수"]
+    with open(tmp_path / "faces.csv", "w", encoding="utf-8", newline="") as file:
+        lines = [
+            (save(tmp_path / f"{s}-{i}.png", face(s + 9 * (i == 0), i)).name, name, "ab"[s % 2])
+            for s, name in enumerate(names)
+            for i in range(4)
+        ]
+        csv.writer(file).writerows([("path", "subject", "site"), *lines])
+    faceindex.build(tmp_path / "faces.csv", tmp_path / "index", client=client, **QUICK)
+    outputs = {name: tmp_path / "out" / name for name in ("output", "scores", "report")}
+    result = faceindex.evaluate(tmp_path / "index", by="site", client=client, **outputs)
+    table = pq.read_table(outputs["output"]).to_pylist()
+    for part in result["by"]["groups"]:
+        ranks = [row["rank"] for row in table if row["site"] == part["value"]]
+        assert (part["probes"], part["rank1"]) == (12, ranks.count(1) / 12)
+    with open(outputs["scores"], encoding="utf-8", newline="") as file:
+        scores = list(csv.DictReader(file))
+    assert list(scores[0]) == [
+        "probe_subject_id",
+        "bio_ref_subject_id",
+        "probe_key",
+        "probe_template_id",
+        "score",
+    ]
+    assert {row["bio_ref_subject_id"] for row in scores} == {
+        "'=1+1",
+        "<b>x</b>",
+        "007",
+        "''quoted",
+        "a,b",
+        "김민수",
+    }
+    mated = {
+        row["probe_key"]: -float(row["score"])
+        for row in scores
+        if row["probe_subject_id"] == row["bio_ref_subject_id"]
+    }
+    assert len(scores) == 24 * 6 and mated == pytest.approx(
+        {row["id"]: row["mate_distance"] for row in table}
+    )
+    page = outputs["report"].read_text(encoding="utf-8")
+    assert "&lt;b&gt;x&lt;/b&gt;" in page and "<b>x</b>" not in page
+    with pytest.raises(faceindex.InputError, match="only subject, site"):
+        faceindex.evaluate(tmp_path / "index", by="age")
+    with pytest.raises(faceindex.InputError, match="it is a folder"):
+        faceindex.evaluate(tmp_path / "index", report=tmp_path)
+
+
+def test_new_probes_are_held_out_and_strangers_are_not_mated(client, tmp_path):
+    index = faceindex.build(photos(tmp_path / "gallery"), tmp_path / "index", client=client, **QUICK)
+    probes = photos(tmp_path / "probes", range(4, 10), range(4, 7))
+    (probes / "p4" / "broken.png").write_bytes(b"")
+    result = faceindex.evaluate(tmp_path / "index", probes=probes, report=tmp_path / "r.html", client=client)
+    assert (result["protocol"], result["probes"], result["non_mated"], result["rejected_probes"]) == (
+        "held-out",
+        12,
+        18,
+        1,
+    )
+    named = index.search([face(s, i) for s in range(4, 8) for i in range(4, 7)], k=1)["subject"].to_pylist()
+    assert result["rank1"] == np.mean([name == f"p{4 + place // 3}" for place, name in enumerate(named)])
+
+
+def test_an_index_without_mates_reports_no_rates(client, tmp_path):
+    faceindex.build(photos(tmp_path / "photos", range(12), [0]), tmp_path / "index", client=client)
+    result = faceindex.evaluate(tmp_path / "index", report=tmp_path / "r.html", client=client)
+    assert (result["probes"], result["rank1"], result["cmc"], result["eer"], result["non_mated"]) == (
+        0,
+        None,
+        [],
+        None,
+        12,
+    )

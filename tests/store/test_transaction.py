@@ -1,0 +1,120 @@
+"""One suite for disk and S3."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from faceindex import ConflictError, DamagedIndexError, InputError
+from faceindex.store.arrays import read_array, write_array
+from faceindex.store.objects import CATALOGS, CODES, IMAGES, Staging, Store
+from faceindex.store.snapshot import Segment, Snapshot, consistently, latest, snapshot_name
+from faceindex.store.transaction import Transaction, tidy
+from tests.support import files
+
+
+@pytest.fixture
+def store(place):
+    return Store(place)
+
+
+def stage_segment(staging, text):
+    images = write_array(staging, IMAGES, np.frombuffer(text, np.uint8).reshape(1, 1, -1))
+    return Segment(
+        1,
+        "source",
+        None,
+        images,
+        staging.write(CATALOGS, "parquet", text),
+        None,
+        staging.write(CODES, "parquet", text),
+    )
+
+
+def replace_all(store, text):
+    with Transaction(store, create=True) as transaction:
+        return transaction.commit(Snapshot(segments=(stage_segment(transaction.staging, text),)))
+
+
+def published(store):
+    return list(files(store.locate(CODES)).values())
+
+
+@pytest.mark.parametrize(
+    "array", [np.zeros((3, 4, 5), np.uint8), np.arange(6, dtype=np.float32).reshape(2, 3)]
+)
+def test_arrays_come_back_and_black_is_not_missing(store, array):
+    name = write_array(Staging(store, 1), IMAGES, array)
+    assert np.array_equal(read_array(store, name), array)
+    store.delete(f"{name}/c")
+    with pytest.raises(DamagedIndexError, match="is missing"):
+        read_array(store, name)
+
+
+def test_a_commit_leaves_only_what_it_names(store):
+    replace_all(store, b"first")
+    snapshot = replace_all(store, b"second")
+    assert latest(store) == snapshot and published(store) == [b"second"]
+    assert not any(b"first" in data for data in files(store.url).values())
+
+
+@pytest.mark.parametrize("commits_missed", [1, 3])
+@pytest.mark.parametrize("staged_first", [True, False])
+def test_the_slower_of_two_writers_is_told(store, commits_missed, staged_first):
+    replace_all(store, b"first")
+    with pytest.raises(ConflictError), Transaction(store) as slow:
+        segment = staged_first and stage_segment(slow.staging, b"loser")
+        for number in range(commits_missed):
+            replace_all(store, b"winner %d" % number)
+        slow.commit(Snapshot(segments=(segment or stage_segment(slow.staging, b"loser"),)))
+    assert published(store) == [b"winner %d" % (commits_missed - 1)]
+    assert not any(b"loser" in data for data in files(store.url).values())
+
+
+def test_clean_up_spares_a_writer_at_work(store):
+    replace_all(store, b"first")
+    with Transaction(store) as transaction:
+        segment = stage_segment(transaction.staging, b"second")
+        tidy(store)
+        assert published(store) == [b"first"]
+        transaction.commit(replace(transaction.base, segments=(segment,)))
+    assert published(store) == [b"second"]
+
+
+def test_a_failed_first_build_spares_a_racing_one(store):
+    with pytest.raises(InputError), Transaction(store, create=True):
+        other = Transaction(store, create=True).__enter__()
+        segment = stage_segment(other.staging, b"other")
+        raise InputError("refused")
+    other.commit(Snapshot(segments=(segment,)))
+    assert published(store) == [b"other"]
+
+
+def test_a_reader_follows_a_commit_that_takes_its_objects(store):
+    replace_all(store, b"old")
+
+    def read(snapshot):
+        if snapshot.generation == 1:
+            replace_all(store, b"new")
+        return store.read(snapshot.segments[0].codes)
+
+    assert consistently(store, read) == [b"new"]
+
+
+def test_an_interrupted_move_is_read_through_and_then_finished(store, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "publish", lambda *_: None)
+        snapshot = replace_all(store, b"staged")
+    assert published(store) == [] and store.read(snapshot.segments[0].codes) == [b"staged"]
+    with Transaction(store):
+        assert published(store) == [b"staged"]
+
+
+def test_what_is_no_index_or_is_too_new_is_named(store):
+    with pytest.raises(InputError, match="is not an index"):
+        latest(store)
+    assert not files(store.url)
+    store.put(snapshot_name(1), json.dumps({"format": 2, "anything": "else"}).encode(), 1)
+    with pytest.raises(InputError, match="newer format 2: upgrade"):
+        Transaction(store, create=True)
