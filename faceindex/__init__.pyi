@@ -117,6 +117,7 @@ def add(
     id_prefix: str | None = None,
     detect: bool | None = None,
     prune: bool | None = None,
+    readmit: bool | None = None,
     workers: int | None = None,
     memory_limit: str | int | None = None,
     scheduler: str | os.PathLike[str] | None = None,
@@ -130,7 +131,8 @@ def add(
         exclude: leave out the paths that match; may repeat
         id_prefix: put this before every id, to keep two sources apart
         detect: find the main face in each photo
-        prune: delete the source's rows whose files are gone
+        prune: delete the source's rows whose files are known to be gone
+        readmit: enrol again what `remove` erased
         workers: start this many local worker processes
         memory_limit: memory of each local worker, such as 3GB
         scheduler: submit to this scheduler, or scheduler file
@@ -149,6 +151,7 @@ def build(
     crop: str | Sequence[float] | None = None,
     detect: bool | None = None,
     prune: bool | None = None,
+    readmit: bool | None = None,
     preset: Literal['accurate', 'paper'] | None = None,
     method: Literal['eigenfaces', 'fisherfaces', 'prm1', 'prm2', 'efm1', 'efm2'] | None = None,
     descriptor: Literal['pixels', 'lighting', 'gabor'] | None = None,
@@ -173,7 +176,8 @@ def build(
         size: size of the aligned faces (64x96)
         crop: the face's region in every image; 'none' clears a stored one
         detect: find the main face in each photo
-        prune: delete the source's rows whose files are gone
+        prune: delete the source's rows whose files are known to be gone
+        readmit: enrol again what `remove` erased
         preset: the values for all options not given (accurate)
         method: the projection after PCA (efm1)
         descriptor: what is measured in each face
@@ -279,6 +283,7 @@ def evaluate(
     *,
     probes: str | os.PathLike[str] | None = None,
     as_indexed: bool | None = None,
+    distractors: bool | None = None,
     max_rank: int | None = None,
     by: str | None = None,
     output: str | os.PathLike[str] | None = None,
@@ -300,9 +305,10 @@ def evaluate(
     Args:
         probes: search these, not every image of the index
         as_indexed: score the stored codes without cross-fitting: faster, and optimistic
+        distractors: take unlabelled faces for strangers, instead of leaving them out
         max_rank: ranks are exact up to here (100)
         by: break the rates down by a manifest column
-        output: write a row for each probe
+        output: write a row for each probe, as Parquet or CSV
         scores: write every pair's score as bob.bio reads it
         match: match a subject's nearest image, or its mean (the six methods in compare)
         report: write a self-contained report
@@ -370,6 +376,7 @@ def ingest(
     crop: str | Sequence[float] | None = None,
     detect: bool | None = None,
     prune: bool | None = None,
+    readmit: bool | None = None,
     workers: int | None = None,
     memory_limit: str | int | None = None,
     scheduler: str | os.PathLike[str] | None = None,
@@ -385,7 +392,8 @@ def ingest(
         size: size of the aligned faces (64x96)
         crop: the face's region in every image; 'none' clears a stored one
         detect: find the main face in each photo
-        prune: delete the source's rows whose files are gone
+        prune: delete the source's rows whose files are known to be gone
+        readmit: enrol again what `remove` erased
         workers: start this many local worker processes
         memory_limit: memory of each local worker, such as 3GB
         scheduler: submit to this scheduler, or scheduler file
@@ -429,16 +437,20 @@ def remove(
     *,
     subject: str | Sequence[str] | None = None,
     id: str | Sequence[str] | None = None,
+    source: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
+    keep_model: bool | None = None,
     workers: int | None = None,
     memory_limit: str | int | None = None,
     scheduler: str | os.PathLike[str] | None = None,
     client: Any = None,
 ) -> Index:
-    """Erase each `subject` and `id`. The result's `changes["trained_on"]` says whether to `fit` again.
+    """Erase people, images or sources. The result's `changes["similar"]` lists faces to look at.
 
     Args:
         subject: every image of this person; may repeat
         id: this image; may repeat
+        source: this source's rows, which may come back; may repeat
+        keep_model: do not refit a model that was trained on the person
         workers: start this many local worker processes
         memory_limit: memory of each local worker, such as 3GB
         scheduler: submit to this scheduler, or scheduler file
@@ -485,7 +497,7 @@ def scan(
         min_face: width of the smallest face to look for
         rule: literal: the paper's rule on pixels
         draw: write each scene with its boxes and names
-        output: write a row for each face
+        output: write a row for each face, as Parquet or CSV
         include: take only the paths that match; may repeat
         exclude: leave out the paths that match; may repeat
         fpir: share of strangers that may get a name (0.01)

@@ -52,7 +52,7 @@ def add(source: Location, url: Location, **options: Any) -> Index:
 
 @takes_options("remove")
 def remove(url: Location, **options: Any) -> Index:
-    """Erase each `subject` and `id`. The result's `changes["trained_on"]` says whether to `fit` again."""
+    """Erase people, images or sources. The result's `changes["similar"]` lists faces to look at."""
     from faceindex.stages import update
 
     return Index(url, update.remove(Store(absolute(url)), options))

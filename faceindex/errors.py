@@ -19,3 +19,7 @@ class ConflictError(FaceIndexError):
 
 class ClusterError(FaceIndexError):
     """The cluster cannot be reached, or cannot run the job."""
+
+
+class TooFewImagesError(InputError):
+    """Fewer than two different images are left to fit a model on."""

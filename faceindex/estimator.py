@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from faceindex.errors import InputError
 from faceindex.execution.rows import Rows, block_rows
 from faceindex.execution.runner import Runner, on_threads, task
+from faceindex.faces.descriptors import descriptor_named
 from faceindex.kernels.blas import one_blas_thread
 from faceindex.machine import usable_cores, usable_memory
 from faceindex.settings import Dims, Recipe, pick
@@ -118,7 +119,7 @@ def _chunked(matrix: Matrix) -> Rows:
 def _fit_matrix(matrix: Matrix, labels: np.ndarray, recipe: Recipe) -> tuple[Design, Pca, np.ndarray]:
     """The dimensions, the PCA, and the whole projection (d, code length)."""
     matrix = _as_bytes(matrix) if isinstance(matrix, np.ndarray) else matrix
-    training = Training(_chunked(matrix), labels, precision=np.float64)
+    training = Training(_chunked(matrix), labels, descriptor_named(None), precision=np.float64)
     # An array that is here already is not worth sending to a cluster.
     lazy, memory = isinstance(matrix, da.Array), usable_memory()
     place = nullcontext(Runner(memory=memory)) if lazy else on_threads(usable_cores(), memory)

@@ -14,7 +14,7 @@ from faceindex.settings import Search, pick
 from faceindex.signatures import takes_options
 from faceindex.stages import query
 from faceindex.store.objects import Store
-from faceindex.store.snapshot import consistently, latest
+from faceindex.store.snapshot import Snapshot, consistently, latest
 from faceindex.store.summary import summarise
 
 _reads_images = takes_options("query", but=("k", "draw"))
@@ -39,15 +39,17 @@ class Index:
         return consistently(self.store, lambda snapshot: query.Contents.read(self.store, snapshot))
 
     def __len__(self) -> int:
-        return self.contents.snapshot.images
+        return self._snapshot().images
 
     def __repr__(self) -> str:
         return f"Index({self.store.url!r})"
 
     def info(self) -> dict[str, Any]:
         """What `faceindex info --json` prints."""
-        snapshot = self.contents.snapshot if "contents" in vars(self) else latest(self.store)
-        return summarise(self.store, snapshot) | {"kernel": chosen_tile().name}
+        return summarise(self.store, self._snapshot()) | {"kernel": chosen_tile().name}
+
+    def _snapshot(self) -> Snapshot:
+        return self.contents.snapshot if "contents" in vars(self) else latest(self.store)
 
     @_reads_images
     def encode(self, images: Any, **options: Any) -> np.ndarray:

@@ -26,6 +26,7 @@ class Model:
     radius: float  # The largest distance of a training code from its subject's mean.
     likeness_floor: float  # What is less like the training faces than this gets no name.
     face_space: dict[str, np.ndarray]  # Empty for vectors.
+    untrained: int = 0  # Labelled faces in the tail's gallery that the projection was not fitted on.
 
     @property
     def code_length(self) -> int:
@@ -43,8 +44,8 @@ class Model:
         with one_blas_thread():
             return self.projection.encode(features)
 
-    def threshold(self, decision: Decision, gallery_size: int) -> float | None:
-        """The squared distance up to which a match is known, or None if there is no basis for one."""
+    def threshold(self, decision: Decision, labelled: int) -> float | None:
+        """The squared distance up to which a match among so many labelled faces is known, if there is one."""
         if decision.threshold_rule == "paper":
             return self.radius**2 or None
-        return self.tail.threshold(decision.fpir, gallery_size) if self.tail else None
+        return self.tail.threshold(decision.fpir, labelled) if self.tail else None

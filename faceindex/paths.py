@@ -15,6 +15,34 @@ Location = str | os.PathLike[str]
 REQUESTS = 16  # In flight at once, for each caller: on S3 each takes tens of milliseconds.
 
 
+# Parameters of a URL's query that grant access, and those that S3, Google and Azure put beside them.
+_SECRET = re.compile(
+    r"sig|jwt|key|.*(signature|token|secret|password|credential|hmac|auth(?!or(?!iz))|(access|api).?(key|id)).*",
+    re.IGNORECASE,
+)
+_BESIDE_SECRET = re.compile(
+    r"x-(amz|goog|oss)-.*|expires|policy|key(-pair-id|name)|s([eiprstv]|pr|ip|rt|dd|k(oid|tid|[etsv]))",
+    re.IGNORECASE,
+)
+
+
+def unsigned(text: str) -> str:
+    """A URL, or a message that holds some, without signatures. They are secrets, and they change."""
+
+    def scrub(url: re.Match[str]) -> str:
+        pairs = {pair: pair.partition("=")[0] for pair in url[2].split("&")}
+        if not any(map(_SECRET.fullmatch, pairs.values())):
+            return url[0]
+        kept = [
+            pair
+            for pair, name in pairs.items()
+            if not (_SECRET.fullmatch(name) or _BESIDE_SECRET.fullmatch(name))
+        ]
+        return url[1] + "?" * bool(kept) + "&".join(kept)
+
+    return re.sub(r"(https?://[^?\n]*)\?([^\s'\"#]*)", scrub, text) if "?" in text else text
+
+
 def is_remote(location: str) -> bool:
     return "://" in location and re.match(r"[a-zA-Z][a-zA-Z0-9+]+://", location) is not None
 
@@ -39,7 +67,9 @@ def filesystem(location: str) -> "tuple[AbstractFileSystem, str]":
     protocol, path = location.split("://", 1)
     try:
         # A cached listing would hide what other writers do.
-        system = fsspec.filesystem(protocol, use_listings_cache=False)
+        # Given more than one stream, s3fs asks for a file's size first, and that refusal does not say why.
+        streams = {"max_concurrency": 1} if protocol in ("s3", "s3a") else {}
+        system = fsspec.filesystem(protocol, use_listings_cache=False, **streams)
     except (ValueError, ImportError) as error:
         raise InputError(f"cannot open {location}: {error}") from error
     return system, location if protocol in ("http", "https") else path
@@ -71,12 +101,13 @@ def check_outputs(*locations: str | None) -> None:
 
 
 def open_output(location: Location) -> IO[bytes]:
-    """Open one of the user's output files, making its folder."""
+    """Open one of the user's output files, making its folder. A new one is for its owner alone."""
     url = absolute(location)
-    system, path = filesystem(url)
-    if not is_remote(url):
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-    return system.open(path, "wb")
+    if is_remote(url):
+        system, path = filesystem(url)
+        return system.open(path, "wb")
+    os.makedirs(os.path.dirname(url), exist_ok=True)
+    return open(url, "wb", opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
 def write_bytes(location: Location, data: bytes) -> None:

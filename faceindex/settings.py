@@ -96,11 +96,24 @@ def _eyes(value: str | Sequence[float]) -> tuple[float, ...]:
 
 
 def _text(value: str) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise ValueError("give one piece of text")
     return os.fspath(value)
 
 
 def _path(value: str | os.PathLike[str]) -> str:
     return os.fspath(value)
+
+
+def _output(help: str, *extensions: str) -> Any:
+    """A file to write. Without an extension it gets the first format."""
+
+    def parse(value: str | os.PathLike[str]) -> str:
+        if os.path.splitext(value)[1].lower() not in ("", *extensions):
+            raise ValueError(f"name a {' or '.join(extensions)} file")
+        return os.fspath(value)
+
+    return _setting(None, parse, f"FILE{extensions[0]}", help)
 
 
 def _bytes(value: str | int) -> str:
@@ -109,6 +122,10 @@ def _bytes(value: str | int) -> str:
 
 def _texts(value: str | Sequence[str]) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(_text(item) for item in value)
+
+
+def _paths(value: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
+    return (_path(value),) if isinstance(value, str | os.PathLike) else tuple(map(_path, value))
 
 
 def _pattern(value: str) -> str | None:
@@ -174,10 +191,11 @@ class Decision:
 
 
 @dataclass(frozen=True)
-class Pruning:
-    """What a source no longer holds"""
+class Admitting:
+    """What leaves the index, and what comes back"""
 
-    prune: bool = _flag("delete the source's rows whose files are gone")
+    prune: bool = _flag("delete the source's rows whose files are known to be gone")
+    readmit: bool = _flag("enrol again what `remove` erased")
 
 
 @dataclass(frozen=True)
@@ -186,6 +204,10 @@ class Erasing:
 
     subject: tuple[str, ...] = _setting((), _texts, "NAME", "every image of this person; may repeat")
     id: tuple[str, ...] = _setting((), _texts, "ID", "this image; may repeat")
+    source: tuple[str, ...] = _setting(
+        (), _paths, "SOURCE", "this source's rows, which may come back; may repeat"
+    )
+    keep_model: bool = _flag("do not refit a model that was trained on the person")
 
 
 @dataclass(frozen=True)
@@ -198,7 +220,7 @@ class Search:
         None, _eyes, "LX,LY,RX,RY", "the eyes, the picture's left one first"
     )
     detect: bool = _flag("find the main face in each photo")
-    draw: str | None = _setting(None, _path, "FILE.png", "write a contact sheet of the matches")
+    draw: str | None = _output("write a contact sheet of the matches", ".png")
 
 
 @dataclass(frozen=True)
@@ -208,7 +230,7 @@ class Scoring:
     match: str | None = _choice(
         None, ("nearest", "mean"), "match a subject's nearest image, or its mean (the six methods in compare)"
     )
-    report: str | None = _setting(None, _path, "FILE.html", "write a self-contained report")
+    report: str | None = _output("write a self-contained report", ".html", ".htm")
 
 
 @dataclass(frozen=True)
@@ -217,10 +239,11 @@ class Protocol:
 
     probes: str | None = _setting(None, _path, "SOURCE", "search these, not every image of the index")
     as_indexed: bool = _flag("score the stored codes without cross-fitting: faster, and optimistic")
+    distractors: bool = _flag("take unlabelled faces for strangers, instead of leaving them out")
     max_rank: int = _setting(100, _count, "R", "ranks are exact up to here (100)")
     by: str | None = _setting(None, _text, "COLUMN", "break the rates down by a manifest column")
-    output: str | None = _setting(None, _path, "FILE.parquet", "write a row for each probe")
-    scores: str | None = _setting(None, _path, "FILE.csv", "write every pair's score as bob.bio reads it")
+    output: str | None = _output("write a row for each probe, as Parquet or CSV", ".parquet", ".pq", ".csv")
+    scores: str | None = _output("write every pair's score as bob.bio reads it", ".csv")
 
 
 @dataclass(frozen=True)
@@ -239,7 +262,7 @@ class Scanning:
     min_face: int | None = _setting(None, _count, "PIXELS", "width of the smallest face to look for")
     rule: str = _choice("gradients", ("gradients", "literal"), "literal: the paper's rule on pixels")
     draw: str | None = _setting(None, _path, "DIR", "write each scene with its boxes and names")
-    output: str | None = _setting(None, _path, "FILE.parquet", "write a row for each face")
+    output: str | None = _output("write a row for each face, as Parquet or CSV", ".parquet", ".pq", ".csv")
 
 
 @dataclass(frozen=True)
@@ -256,7 +279,7 @@ def _of(group: type, *names: str) -> list[tuple[type, Field[Any]]]:
     return [(group, item) for item in fields(group) if item.metadata and (not names or item.name in names)]
 
 
-_INGEST = _of(Selection) + _of(Alignment) + _of(Pruning)
+_INGEST = _of(Selection) + _of(Alignment) + _of(Admitting)
 _FIT = _of(Recipe) + _of(Decision)
 _SIX_METHODS = _of(Recipe, "descriptor", "code_length", "pca_dims", "whiten_dims", "solver")
 COMMANDS = {
@@ -264,7 +287,7 @@ COMMANDS = {
     "ingest": _INGEST + _of(Cluster),
     "fit": _FIT + _of(Cluster),
     "encode": _of(Cluster),
-    "add": _of(Selection) + _of(Alignment, "detect") + _of(Pruning) + _of(Cluster),
+    "add": _of(Selection) + _of(Alignment, "detect") + _of(Admitting) + _of(Cluster),
     "remove": _of(Erasing) + _of(Cluster),
     "query": _of(Search) + _of(Selection) + _of(Decision),
     "evaluate": _of(Protocol) + _of(Scoring) + _of(Selection) + _of(Alignment, "detect") + _of(Cluster),

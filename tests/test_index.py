@@ -1,6 +1,7 @@
 """Searching an open index."""
 
 import re
+import shutil
 from pathlib import Path
 
 import cv2
@@ -80,8 +81,8 @@ def test_the_table_and_its_edges(index):
         (lambda: index.search([face(0, 0), np.full(FULL, np.nan)]), "image 1: .*NaN"),
         (lambda: index.search(face(0, 0), k=0), "1 or more"),
         (lambda: index.search(face(0, 0), bx=(0, 0, 9, 9)), "did you mean 'box'"),
-        (lambda: index.search_codes(np.zeros((1, 5), np.int8)), r"shape \(q, 120\)"),
-        (lambda: index.search_codes(np.full((1, 120), 300)), "-128 to 127"),
+        (lambda: index.search_codes(np.zeros((1, 5), np.int8)), r"shape \(q, 128\)"),
+        (lambda: index.search_codes(np.full((1, 128), 300)), "-128 to 127"),
         (lambda: index.search_vectors(np.zeros((1, 5))), "holds images"),
     ]:
         with pytest.raises(InputError, match=cause):
@@ -154,3 +155,17 @@ def test_scan_names_six_faces_and_writes_its_outputs(tmp_path, client):
     assert names == ["p2", "p5", "p11", "p17", "p23", None]
     assert pq.read_table(outputs["output"])["x"].to_pylist() == [found["box"][0] for found in busy["faces"]]
     assert cv2.imread(str(tmp_path / "drawn" / "a" / "1.png.faces.png")).shape == (*scene.shape, 3)
+
+
+def test_an_unlabelled_face_matches_and_blocks_no_name(folder, tmp_path):
+    shutil.copytree(folder / "index", tmp_path / "index")
+    for subject in range(30):
+        save(tmp_path / "unsorted" / f"{subject}.png", face(subject, 9, FULL))
+    before = [answer["subject"] for answer in Index.open(folder / "index").identify(tmp_path / "unsorted")]
+    answers = list(
+        faceindex.add(tmp_path / "unsorted", tmp_path / "index").identify(tmp_path / "unsorted", k=1)
+    )
+    assert [answer["subject"] for answer in answers] == before and before.count(None) <= 4
+    assert all(
+        answer["matches"] == [{"id": answer["query"], "subject": None, "distance": 0}] for answer in answers
+    )

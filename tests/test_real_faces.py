@@ -7,7 +7,7 @@ import pytest
 
 import faceindex
 from faceindex.kernels.choice import available
-from jobs.benchmarks import datasets, honesty, naming, strangers
+from jobs.benchmarks import crops, datasets, growth, honesty, naming, strangers
 from jobs.benchmarks.scenes import hits
 from tests.support import files
 
@@ -29,7 +29,9 @@ def test_lfw_shows_the_papers_two_findings(data):
     assert found["accurate"] >= 0.42
 
 
-@pytest.mark.parametrize(("name", "enrolled", "least"), [("orl", 25, 0.85), ("yaleb", 12, 0.75)])
+@pytest.mark.parametrize(
+    ("name", "enrolled", "least"), [("orl", 25, 0.85), ("yaleb", 12, 0.75), ("orl", 3, 0.75)]
+)
 def test_strangers_stay_unknown(data, tmp_path, name, enrolled, least):
     named, right, others = strangers.measure(
         datasets.Builder(tmp_path), *datasets.read(data, name), enrolled, 8
@@ -78,3 +80,15 @@ def test_every_kernel_gives_the_same_index_and_answers(data, tmp_path, monkeypat
         rates = faceindex.evaluate(tmp_path / name) | {"index": None}
         results.append((files(tmp_path / name), rates, list(index.identify(data / "lfw", include="E*"))))
     assert all(result == results[-1] for result in results)
+
+
+def test_strangers_stay_near_one_percent_through_add_and_remove(data, tmp_path):
+    build, faces = datasets.Builder(tmp_path), datasets.read(data, "lfw")
+    rates = np.mean([list(growth.measure(build, *faces, seed).values()) for seed in (200, 201)], axis=0)
+    assert rates.max() < 0.025 and rates[2:5].min() > 0.004
+
+
+def test_scan_names_no_more_strangers_than_asked(data, tmp_path):
+    faces = datasets.read(data, "lfw")
+    by_query, by_scan, *_ = crops.measure(datasets.Builder(tmp_path), data, *faces, 200, 800, fpir=0.1)
+    assert 0.04 < by_scan < min(0.1, 1.4 * by_query)

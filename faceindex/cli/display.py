@@ -9,6 +9,7 @@ from rich.text import Text
 
 Result = dict[str, Any]
 _CONSOLE = Console(width=1 << 20)  # No path is cut or wrapped.
+_SIMILAR_SHOWN = 50
 _SYNTHETIC = "These faces are synthetic: the rates say nothing of accuracy on photos."
 _PROTOCOLS = {
     "cross-fitted": "cross-fitted: no probe's label informed the model that scored it",
@@ -19,9 +20,9 @@ _CHANGES = {
     "added": "added",
     "replaced": "replaced",
     "pruned": "pruned",
-    "removed": "erased",
-    "missing": "no longer in the source, and kept (--prune deletes them)",
-    "kept_out": "erased earlier, and kept out (`add` lets them in again)",
+    "removed": "removed",
+    "missing": "not found in the source, and kept (--prune deletes those known to be gone)",
+    "kept_out": "erased earlier, and kept out (--readmit lets them in again)",
     "skipped": "skipped as no image",
 }
 
@@ -98,11 +99,21 @@ def _index(result: Result) -> Iterable[str]:
     if result.get("changed") is False:
         yield "The index was up to date."
     if "trained_on" in result:
-        yield (
-            "The model was trained on what was erased: run `faceindex fit` to clear that too."
-            if result["trained_on"]
-            else "The model was not trained on what was erased."
-        )
+        yield from _erasure(result)
+
+
+def _erasure(result: Result) -> Iterable[str]:
+    if result.get("model_dropped"):
+        yield "Too little is left to fit a model, so it was dropped: `faceindex build` makes another."
+    elif not result["trained_on"]:
+        yield "The model was not trained on what was removed."
+    elif not result.get("fitted"):
+        yield "The model was trained on what was removed: run `faceindex fit` to clear that too."
+    if similar := result["similar"]:
+        yield f"{len(similar):,} faces remain that may be the same person. Erase any that are, with --id:"
+        yield from (f"  {_plain(name)}" for name in similar[:_SIMILAR_SHOWN])
+        if similar[_SIMILAR_SHOWN:]:
+            yield "  and more, which --json lists"
 
 
 def _verdict(result: Result) -> str:
@@ -147,8 +158,9 @@ def _notes(result: Result) -> Iterable[str]:
 
 
 def _evaluate(result: Result) -> Iterable[str]:
+    searched = result | {"images": result["images"] - result["unlabelled"] + result["distractors"]}
     match = "nearest image" if result["match"] == "nearest" else "subject mean"
-    yield f"{result['probes']:,} mated probes against {_holding(result)}, by {match}"
+    yield f"{result['probes']:,} mated probes against {_holding(searched)}, by {match}"
     yield f"Protocol {_PROTOCOLS[result['protocol']]}."
     rows = [("rank 1 (95% interval)", _rate(result))]
     rows += [
@@ -178,6 +190,8 @@ def _evaluate(result: Result) -> Iterable[str]:
             for g in by["groups"]
         ]
         yield from _table([("", "probes", "rank 1", "FPIR", "FNIR"), *groups], "<><>>")
+    if left_out := result["unlabelled"] - result["distractors"]:
+        yield f"{left_out:,} unlabelled faces were left out (--distractors counts them as strangers)."
     if result["pairs"]["sampled"]:
         yield f"EER and FNMR use all genuine and {result['pairs']['impostor']:,} sampled impostor pairs."
     if result["rejected_probes"]:

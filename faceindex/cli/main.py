@@ -11,6 +11,7 @@ from typing import Any
 
 from faceindex.cli.parser import GRAMMAR, make_parser, with_negative_values
 from faceindex.errors import FaceIndexError
+from faceindex.paths import unsigned
 
 _INTERRUPTED = 130
 
@@ -83,5 +84,5 @@ def _run(command: str, options: dict[str, Any]) -> int:
 
 
 def _fail(cause: str, status: int = 1) -> int:
-    print(f"faceindex: {' '.join(cause.splitlines())}", file=sys.stderr)
+    print(f"faceindex: {unsigned(' '.join(cause.splitlines()))}", file=sys.stderr)
     return status

@@ -49,7 +49,7 @@ GRAMMAR = {
     "add": Command(
         "enrol more images with the model as it is", ("SOURCE", "INDEX"), "more index --id-prefix more/"
     ),
-    "remove": Command("erase a person or an image", ("INDEX",), "index --subject s7"),
+    "remove": Command("erase a person, an image or a source", ("INDEX",), "index --subject s7"),
     "run": Command("build, evaluate and report, as a job file says", ("JOB",), "jobs/folder.toml"),
     "ingest": Command("the first stage of build: read the faces", ("SOURCE", "INDEX"), "photos index"),
     "fit": Command("the second stage: fit the model, or refit it", ("INDEX",), "index --preset paper"),
@@ -62,6 +62,17 @@ GRAMMAR = {
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"faceindex: {message} (see `{self.prog} --help`)\n")
+
+
+class _Once(argparse.Action):
+    """argparse would keep the last of two values, and say nothing."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: Any, flag: Any = None
+    ) -> None:
+        if getattr(namespace, self.dest, value) != value:
+            parser.error(f"{flag} is given twice, and takes one value")
+        setattr(namespace, self.dest, value)
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -110,8 +121,8 @@ def _add_settings(parser: argparse.ArgumentParser, command: str) -> None:
         details: dict[str, Any] = {"metavar": setting.metadata["metavar"]}
         if details["metavar"] is None:
             details = {"action": argparse.BooleanOptionalAction if setting.name == "detect" else "store_true"}
-        elif setting.default == ():
-            details["action"] = "append"
+        else:
+            details["action"] = "append" if setting.default == () else _Once
         sections[group].add_argument(
             *_flags(setting), help=setting.metadata["help"], default=argparse.SUPPRESS, **details
         )

@@ -48,10 +48,14 @@ def compare(url: str, options: Options) -> dict[str, Any]:
             rows = loaded.features(
                 runner, descriptor, descriptor.length(alignment.shape(listing.vector_length))
             )
-            skipped |= _unsupported(recipes, Support.of(people.subjects[splits[0].train], rows.width))
+            skipped |= _unsupported(
+                recipes, Support.of(people.subjects[splits[0].train], rows.width, descriptor.trained)
+            )
             if chosen := {name: recipe for name, recipe in recipes.items() if name not in skipped}:
                 label = f"Comparing {'the six' if recipes is six else 'the default'}"
-                found = runner.side_by_side(Trials(runner, rows, people, chosen, match).run, splits, label)
+                found = runner.side_by_side(
+                    Trials(runner, rows, descriptor, people, chosen, match).run, splits, label
+                )
                 methods |= {name: _method(name, found, splits, people, match) for name in chosen}
                 results += found
         if not results:

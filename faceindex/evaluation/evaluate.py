@@ -4,12 +4,11 @@ import logging
 import math
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceindex.errors import InputError
-from faceindex.evaluation.cross_fit import STORED, Evaluation, Results
+from faceindex.evaluation.all_probes import Evaluation, Results
 from faceindex.evaluation.outputs import probe_table, report_page
 from faceindex.execution import cluster
 from faceindex.metrics import summary
@@ -23,7 +22,6 @@ from faceindex.store.model import read_model
 from faceindex.store.objects import Store
 from faceindex.store.snapshot import Snapshot, snapshot_name
 from faceindex.store.summary import searchable, summarise
-from faceindex.store.tables import to_parquet
 
 MAX_RANK = 10_000
 
@@ -37,13 +35,15 @@ def evaluate(store: Store, snapshot: Snapshot, options: Options) -> dict[str, An
         raise InputError(
             "--include, --exclude, --subject-pattern, --id-prefix and --detect apply to --probes"
         )
-    model, catalog = read_model(store, searchable(store, snapshot).model), read_catalog(store, snapshot)
+    model, catalog = read_model(store, searchable(store, snapshot)), read_catalog(store, snapshot)
     listing = list_source(protocol.probes, selection) if protocol.probes else None
     if listing:
         check_kind(snapshot.vector_length, listing.vector_length, listing.url)
     check_outputs(protocol.output, protocol.scores, scoring.report)
     _check_request(
-        protocol, listing.entries if listing else catalog, snapshot.subjects + catalog["subject"].null_count
+        protocol,
+        listing.entries if listing else catalog,
+        snapshot.subjects + catalog["subject"].null_count * protocol.distractors,
     )
 
     paths = [store.locate(snapshot_name(snapshot.generation)), *(must_see(listing) if listing else ())]
@@ -52,20 +52,19 @@ def evaluate(store: Store, snapshot: Snapshot, options: Options) -> dict[str, An
             load_source(runner, listing, pick(Alignment, options, snapshot.alignment)) if listing else None
         )
         if loaded and (nameless := loaded.catalog["subject"].null_count):
-            logging.getLogger("faceindex").warning(
-                f"{nameless:,} probes have no subject, and count as strangers"
-            )
-        evaluation = Evaluation(runner, store, snapshot, model, catalog, loaded)
-        results = evaluation.run(match, protocol.max_rank, protocol.as_indexed)
+            fate = "count as strangers" if protocol.distractors else "are left out"
+            logging.getLogger("faceindex").warning(f"{nameless:,} probes have no subject, and {fate}")
+        evaluation = Evaluation(runner, store, snapshot, model, catalog, loaded, protocol)
+        results = evaluation.run(match, protocol.max_rank)
         report = summarise(store, snapshot) | _summary(evaluation, results, snapshot, protocol, match)
         report["rejected_probes"] = len(loaded.rejects) if loaded else 0
         report["synthetic"] |= bool(listing and listing.synthetic)
         report["report"] = scoring.report
         if protocol.output:
-            write_bytes(protocol.output, to_parquet(probe_table(evaluation, results)))
+            exports.write_output(protocol.output, probe_table(evaluation, results))
         if protocol.scores:
             with open_output(protocol.scores) as file:
-                tables = evaluation.tables(match, protocol.as_indexed)
+                tables = evaluation.tables(match)
                 exports.write_scores(file, evaluation.probe_catalog, catalog, tables)
         if scoring.report:
             write_bytes(
@@ -78,9 +77,10 @@ def _check_request(protocol: Protocol, probes: pa.Table, subjects: int) -> None:
     columns = ["subject", *carried_schema(probes).names]
     if protocol.by and protocol.by not in columns:
         raise InputError(f"--by {protocol.by}: the probes have no such column, only {', '.join(columns)}")
-    if protocol.scores and len(probes) * subjects > exports.MAX_SCORES:
+    searched = len(probes) - probes["subject"].null_count * (not protocol.distractors)
+    if protocol.scores and searched * subjects > exports.MAX_SCORES:
         raise InputError(
-            f"--scores would write {len(probes) * subjects:,} rows, over the limit of "
+            f"--scores would write {searched * subjects:,} rows, over the limit of "
             f"{exports.MAX_SCORES:,}: use --output, or fewer --probes"
         )
 
@@ -95,15 +95,24 @@ def _summary(
         outcome.mate_distances,
         results.stranger_distances,
     )
-    refitted = (evaluation.folds(protocol.as_indexed)[0].probes != STORED).any()
-    max_rank = min(protocol.max_rank, len(np.unique(evaluation.gallery.labels)))
-    threshold = evaluation.model.threshold(snapshot.decision, snapshot.images) if match == "nearest" else None
+    unlabelled = int((evaluation.gallery.subjects < 0).sum())
+    max_rank = min(protocol.max_rank, evaluation.references("mean"))
+    threshold = (
+        evaluation.model.threshold(snapshot.decision, snapshot.images - unlabelled)
+        if match == "nearest"
+        else None
+    )
     column = evaluation.probe_catalog.select([protocol.by] if protocol.by else []).take(outcome.probes)
     return {
-        "protocol": "as-indexed" if protocol.as_indexed else "cross-fitted" if refitted else "held-out",
+        "protocol": "as-indexed"
+        if protocol.as_indexed
+        else "cross-fitted"
+        if evaluation.cross_fitted
+        else "held-out",
         "match": match,
         "max_rank": protocol.max_rank,
-        "distractors": evaluation.catalog["subject"].null_count,
+        "unlabelled": unlabelled,
+        "distractors": unlabelled * protocol.distractors,
         "duplicates": evaluation.duplicates(),
         **summary.identification(probes, outcome.precisions, max_rank),
         **summary.verification(results.genuine, results.impostor, results.sampled),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from faceindex.evaluation.cross_fit import Evaluation, Results
+from faceindex.evaluation.all_probes import Evaluation, Results
 from faceindex.report import basis
 from faceindex.report.shown import Miss, Shown
 from faceindex.stages.read import LoadedSource

@@ -8,6 +8,7 @@ import numpy as np
 from faceindex.evaluation.curves import first_rank_hits
 from faceindex.execution.rows import Rows
 from faceindex.execution.runner import Runner, task
+from faceindex.faces.descriptors import Descriptor
 from faceindex.metrics.splits import Split
 from faceindex.settings import Recipe
 from faceindex.stages.fitter import Space, Training, scores_of
@@ -37,6 +38,8 @@ class SplitResult:
 
 def _longest(recipe: Recipe, design: Design, support: Support) -> Design:
     """The design at the far end of the method's curve."""
+    if design.least_axes:
+        return design
     if design.method in FISHER_METHODS:
         recipe = replace(recipe, pca_dims=design.pca_dims, whiten_dims=design.whiten_dims)
     return plan(replace(recipe, code_length=max(design.code_length, _LENGTHS[-1])), support, strict=False)
@@ -48,18 +51,21 @@ class Trials:
 
     runner: Runner
     rows: Rows
+    descriptor: Descriptor
     people: People
     recipes: dict[str, Recipe]
     match: str
 
     def run(self, split: Split) -> SplitResult:
-        training = Training(self.rows, self.people.subjects).where(split.train)
+        training = Training(self.rows, self.people.subjects, self.descriptor).where(split.train)
         support = training.support()
         planned = [(recipe, plan(recipe, support)) for recipe in self.recipes.values()]
-        dims = max(_longest(recipe, design, support).pca_dims for recipe, design in planned)
-        space = Space(self.runner, training, dims, planned[0][0].solver)
+        widest = max(
+            (_longest(recipe, design, support) for recipe, design in planned), key=lambda d: d.pca_dims
+        )
+        space = Space(self.runner, training, widest, planned[0][0].solver)
         scatter, used = space.scatter(), np.any(split, axis=0)
-        support = replace(support, pca_rank=len(space.pca.variances))
+        support = replace(support, pca_rank=int(np.count_nonzero(space.pca.variances)))
         who = self.people.labels[used], self.people.duplicates[used], Split(*(flags[used] for flags in split))
         designs, tasks = {}, []
         for name, recipe in self.recipes.items():

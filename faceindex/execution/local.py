@@ -46,6 +46,7 @@ def local_client(size: Size) -> Iterator[Client]:
                 memory_limit=size.memory,
                 local_directory=stack.enter_context(spill),
                 host="127.0.0.1",
+                security=True,  # Throwaway TLS: a scheduler runs what it is sent, by any local user.
                 dashboard_address=_LOOPBACK,
                 worker_dashboard_address=_LOOPBACK,
                 scheduler_kwargs={"dashboard": False},

@@ -1,4 +1,4 @@
-"""Scores in the CSV that bob.bio reads."""
+"""Tables for other tools: Parquet, CSV, and scores as bob.bio reads them."""
 
 from collections.abc import Iterable
 from typing import IO
@@ -7,6 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.parquet as pq
+
+from faceindex.paths import open_output
 
 MAX_SCORES = 50_000_000
 _COLUMNS = ("probe_subject_id", "bio_ref_subject_id", "probe_key", "probe_template_id", "score")
@@ -17,6 +20,23 @@ _PROBES_A_WRITE = 64
 def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """An apostrophe before whatever a spreadsheet would run as a formula, or that starts with one itself."""
     return pc.replace_substring_regex(column, r"^([=+\-@\t\r'])", r"'\1")
+
+
+def write_output(location: str, table: pa.Table) -> None:
+    """As CSV if its name says so, and otherwise as Parquet."""
+    with open_output(location) as file:
+        if location.lower().endswith(".csv"):
+            names = _as_text(pa.chunked_array([table.column_names])).to_pylist()
+            pyarrow.csv.write_csv(pa.table(list(map(_for_csv, table.columns)), names), file)
+        else:
+            pq.write_table(table, file, write_page_checksum=True)
+
+
+def _for_csv(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
+        return column
+    texts = [None if value is None else str(value) for value in column.to_pylist()]  # CSV has no lists.
+    return _as_text(pa.chunked_array([texts], pa.string()))
 
 
 def _subjects(catalog: pa.Table) -> pa.ChunkedArray:

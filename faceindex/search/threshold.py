@@ -60,7 +60,9 @@ class ImpostorTail:
             needed = (1.2 + people / 20) * np.quantile(mated[np.isfinite(mated)], 0.75)
             ceiling = float(max(needed, np.median(ordered) / 4))
         kept = ranks.tolist(), ordered[ranks].tolist()
-        return cls(len(ordered), people, int(gallery_size), *kept, _exponent(ordered), ceiling)
+        # The searches of a few people lie too close together to show how far the tail reaches.
+        exponent = max(_exponent(ordered), _STEADY_EXPONENT * (people < FEW_SUBJECTS))
+        return cls(len(ordered), people, int(gallery_size), *kept, exponent, ceiling)
 
     def threshold(self, fpir: float, gallery_size: int) -> float:
         """A face is known if the squared distance to its nearest image is at most this. Never negative."""

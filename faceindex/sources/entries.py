@@ -9,8 +9,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
 
 from faceindex.errors import InputError
+from faceindex.paths import unsigned
 from faceindex.settings import Selection
 
 ENTRY_SCHEMA = pa.schema(
@@ -27,7 +30,10 @@ ENTRY_SCHEMA = pa.schema(
         ("_problem", pa.string()),  # A reason to reject it that the listing already knows.
     ]
 )
-DIGEST = "_digest"
+DIGEST, CONTENT = (
+    "_digest",
+    "_content",
+)  # Of the aligned pixels; of the file's bytes and the face's place in it.
 REJECT_SCHEMA = pa.schema([(name, pa.string()) for name in ("id", "subject", "location", "reason")])
 
 
@@ -41,6 +47,11 @@ class Listing:
     vector_length: int | None = None
     synthetic: bool = False
     warnings: tuple[str, ...] = ()
+    unselected: Sequence[str] = ()  # The ids that `--include` and `--exclude` left out.
+    written: pa.ChunkedArray | None = None  # Each entry's subject, as the source spells it.
+    is_gone: Callable[[dict[str, Any]], bool] = lambda row: (
+        False
+    )  # For a row of the index that is not listed.
 
 
 @dataclass(frozen=True)
@@ -51,6 +62,7 @@ class Loaded:
     entries: pa.Table
     rejects: pa.Table
     skipped: int = 0
+    doubtful: bool = False  # Whether a file that the listing saw was then out of reach.
 
 
 def entry_table(**columns: Any) -> pa.Table:
@@ -70,6 +82,24 @@ def check_kind(held: int | None, given: int | None, what: str) -> None:
     if given != held:
         theirs, ours = (f"vectors of length {n}" if n else "images" for n in (given, held))
         raise InputError(f"{what} is for an index of {theirs}, but this one holds {ours}")
+
+
+def digests(rows: np.ndarray) -> np.ndarray:
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, np.ascontiguousarray(rows)), np.uint64, len(rows))
+
+
+def among(values: pa.ChunkedArray, choices: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    return pc.is_in(values, choices).to_numpy(zero_copy_only=False)
+
+
+def without_signatures(table: pa.Table) -> pa.Table:
+    """Fit to be stored: no text in it is a signed URL."""
+    for place, column in enumerate(table.columns):
+        plain = column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+        if plain.type in (pa.string(), pa.large_string()) and pc.any(pc.match_substring(plain, "?")).as_py():
+            texts = pa.array([text and unsigned(text) for text in plain.to_pylist()], plain.type)
+            table = table.set_column(place, table.field(place), texts.cast(column.type))
+    return table
 
 
 def as_texts(values: pa.Array | pa.ChunkedArray, what: str) -> list[str]:
@@ -104,6 +134,10 @@ def select(names: Sequence[str], selection: Selection, url: str, warnings: list[
         if not kept:
             raise InputError(f"--{option} leaves no image of {url}: paths look like {names[0]!r}")
     return kept
+
+
+def unselected(ids: Sequence[str], kept: Sequence[int], selection: Selection) -> list[str]:
+    return [selection.id_prefix + ids[i] for i in np.setdiff1d(np.arange(len(ids)), kept, True).tolist()]
 
 
 def _matcher(*globs: str) -> Callable[[str], Any]:

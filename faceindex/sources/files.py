@@ -6,10 +6,12 @@ import stat
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from faceindex.errors import InputError
-from faceindex.paths import REQUESTS, filesystem, is_remote, read_bytes
+from faceindex.paths import REQUESTS, filesystem, is_remote, read_bytes, unsigned
 
 _FEW_FILES = 8  # Up to this many in a remote folder, asking for each beats listing the folder.
 _LASTING_ERRORS = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG}
@@ -26,6 +28,11 @@ class Status(NamedTuple):
 
 
 MISSING = Status("missing", 0)
+MOUNTED = "-mounted"  # Ends the stamp of a file that lies on another disk than its source's folder.
+# Reasons that one file can have, but that every file gets when a disk is unmounted or keys stop working.
+ABSENT, DENIED = "the file is missing", "permission denied"
+REFUSED = {status: f"the server answers HTTP {status}" for status in (401, 403, 410)}
+UNREACHABLE = (ABSENT, DENIED, *REFUSED.values())
 
 
 def concurrently(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -45,7 +52,7 @@ def walk(url: str, wanted: Callable[[str], bool], warnings: list[str]) -> dict[s
     """Every file below a folder, by relative path, but for those in subfolders whose name is not `wanted`."""
     if not is_remote(url):
         try:
-            return dict(_walk_disk(url, "", (os.path.realpath(url),), wanted, warnings))
+            return dict(_walk_disk(url, "", (os.path.realpath(url),), os.stat(url).st_dev, wanted, warnings))
         except PermissionError as error:
             raise InputError(f"cannot list {error.filename}: permission denied") from error
     system, path = filesystem(url)
@@ -59,9 +66,15 @@ def walk(url: str, wanted: Callable[[str], bool], warnings: list[str]) -> dict[s
 
 
 def _walk_disk(
-    folder: str, prefix: str, chain: tuple[str, ...], wanted: Callable[[str], bool], warnings: list[str]
+    folder: str,
+    prefix: str,
+    chain: tuple[str, ...],
+    disk: int,
+    wanted: Callable[[str], bool],
+    warnings: list[str],
 ) -> Iterator[tuple[str, Status]]:
-    """`chain` holds the real paths of the folders from the top down to this one."""
+    """`chain` holds the real paths of the folders from the top down to this one, and `disk` is the top's."""
+    suffix = "" if os.stat(folder).st_dev == disk else MOUNTED
     for child in list(os.scandir(folder)):
         name = prefix + child.name
         try:
@@ -73,13 +86,13 @@ def _walk_disk(
             continue
         if info:
             if stat.S_ISREG(info.st_mode):
-                yield name, _disk_status(info)
+                yield name, _disk_status(info, suffix)
         elif wanted(child.name):
             real = os.path.realpath(child) if child.is_symlink() else f"{chain[-1]}{os.sep}{child.name}"
             if child.is_symlink() and _leads_back(real, chain, wanted):
                 warnings.append(f"skipped the symlink {name!r}, which loops back into the source")
             else:
-                yield from _walk_disk(child.path, name + "/", (*chain, real), wanted, warnings)
+                yield from _walk_disk(child.path, name + "/", (*chain, real), disk, wanted, warnings)
 
 
 def _leads_back(target: str, chain: tuple[str, ...], wanted: Callable[[str], bool]) -> bool:
@@ -87,6 +100,37 @@ def _leads_back(target: str, chain: tuple[str, ...], wanted: Callable[[str], boo
     if any(os.path.commonpath([target, folder]) == target for folder in chain):
         return True
     return all(part != ".." and wanted(part) for part in os.path.relpath(target, chain[0]).split(os.sep))
+
+
+def known_gone(url: str, source: str, stamp: str = "") -> bool:
+    """Whether a source's file or folder is no more, as against out of reach on an unmounted disk."""
+    try:
+        if is_remote(url):
+            system, path = filesystem(url)
+            return not _is_web(url) and not system.exists(path)
+        with suppress(FileNotFoundError, NotADirectoryError):
+            os.lstat(url)
+            return False
+        nearest = next(folder for folder in Path(url).parents if os.path.lexists(folder))
+        if nearest.is_symlink() and not os.listdir(nearest):
+            return False
+        was_mounted = stamp.endswith(MOUNTED) and nearest.is_relative_to(source)
+        return not was_mounted or nearest.stat().st_dev != os.stat(source).st_dev
+    except OSError:  # Such as a link to nothing, or a folder that may not be read.
+        return False
+
+
+def check_access(readable: str, unreachable: Sequence[str]) -> None:
+    """Raise if files were unreachable for a cause that was not their own."""
+
+    def opens(url: str) -> bool:
+        with suppress(InputError):
+            return read(url) is not None
+        return False
+
+    if not opens(readable) or any(map(opens, unreachable)):
+        lost = f"access to the source was lost during the job, as at {unreachable[0]}"
+        raise OSError(unsigned(f"{lost}: check the keys or the disk, and run it again"))
 
 
 def statuses(urls: Sequence[str]) -> list[Status]:
@@ -129,8 +173,8 @@ def _status(url: str) -> Status:
         return MISSING
 
 
-def _disk_status(info: os.stat_result) -> Status:
-    return Status(f"{info.st_size}-{info.st_mtime_ns}-{info.st_ctime_ns}", info.st_size)
+def _disk_status(info: os.stat_result, suffix: str = "") -> Status:
+    return Status(f"{info.st_size}-{info.st_mtime_ns}-{info.st_ctime_ns}{suffix}", info.st_size)
 
 
 def _remote_status(info: dict[str, Any]) -> Status:
@@ -152,22 +196,23 @@ def read(url: str, limit: int | None = None, size: int = 0) -> bytes:
             return file.read(limit)
     except Exception as error:
         if (reason := _reason(error)) is None:
-            raise OSError(f"cannot read {url}: {error}") from error
+            raise OSError(unsigned(f"cannot read {url}: {error}")) from error
         raise InputError(reason) from error
 
 
 def _reason(error: Exception) -> str | None:
     """Why this one file cannot be read, or None if the fault may pass."""
     if isinstance(error, FileNotFoundError):
-        return "the file is missing"
+        return ABSENT
     if isinstance(error, PermissionError):
         # S3 also answers 403 to expired or wrong keys, which say nothing about the file.
         code = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
-        return "permission denied" if code in (None, "AccessDenied", "403") else None
+        if code == "InvalidObjectState":
+            return "the object is archived: restore it"
+        return DENIED if code in (None, "AccessDenied", "403") else None
     if isinstance(error, OSError) and error.errno in _LASTING_ERRORS:
         return os.strerror(error.errno).lower()
-    status = getattr(error, "status", None)
-    return f"the server answers HTTP {status}" if status in (401, 403, 410) else None
+    return REFUSED.get(getattr(error, "status", 0))
 
 
 def _is_web(url: str) -> bool:

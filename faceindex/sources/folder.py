@@ -2,12 +2,14 @@
 
 import re
 from contextlib import suppress
+from typing import Any
 
 from faceindex.errors import InputError
 from faceindex.faces.decode import SIGNATURE_BYTES, image_format
+from faceindex.paths import is_remote
 from faceindex.settings import Selection
 from faceindex.sources import files
-from faceindex.sources.entries import Listing, entry_table, match_subjects, select, sort_entries
+from faceindex.sources.entries import Listing, entry_table, match_subjects, select, sort_entries, unselected
 from faceindex.sources.photos import Photos
 from faceindex.sources.source import Source
 
@@ -16,16 +18,12 @@ _IMAGE_NAME = re.compile(
     r"|hei[cf]|hif|jxl|psd|exr|hdr|tga|pcx|dcm)$",
     re.IGNORECASE,
 )
-_SYSTEM_NAMES = frozenset(
-    {
-        "__macosx",
-        "thumbs.db",
-        "desktop.ini",
-        "@eadir",
-        "$recycle.bin",
-        "system volume information",
-        "lost+found",
-    }
+# What systems and NAS boxes keep beside people's files: bins, snapshots, thumbnails.
+_SYSTEM_NAME = re.compile(
+    r"\..*|__macosx|thumbs\.db|desktop\.ini|system volume information|lost\+found|temporary items"
+    r"|[#@$~_](recycled?|recycle\.bin|recently-snapshot|snapshots?|sharebin|sharesnap|trash)|recycle[dr]"
+    r"|(network )?(recycle bin|trash folder)( \d+)?|trashbox|@(eadir|__thumb|tmp|transcode|syno.*|gmt-.*)",
+    re.IGNORECASE | re.DOTALL,
 )
 _INDEX_FILE = re.compile(r"(.*/|)(?:manifests/\d{6,}\.json$|work/\d{6,}-)")
 _FILES_TO_SNIFF = 200
@@ -40,6 +38,14 @@ class Folder(Photos, Source):
     def list(self, url: str, selection: Selection) -> Listing:
         return _list_folder(url, selection)
 
+    def is_gone(self, url: str, selection: Selection, row: dict[str, Any]) -> bool:
+        inside = row["_location"].startswith(
+            f"{url}/"
+        )  # If not, the library has moved since the row was read.
+        name = row["_location"][len(url) + 1 :] if inside else row["id"].removeprefix(selection.id_prefix)
+        binned = not all(map(_is_visible, name.split("/")))
+        return binned or is_remote(url) or files.known_gone(f"{url}/{name}", url, row["_stamp"])
+
 
 def _list_folder(url: str, selection: Selection) -> Listing:
     warnings: list[str] = []
@@ -49,7 +55,8 @@ def _list_folder(url: str, selection: Selection) -> Listing:
     _check_for_images(names, url)
     if not selection.subject_pattern:
         _check_for_wrapper(names, url, warnings)
-    names = [names[i] for i in select(names, selection, url, warnings)]
+    kept = select(names, selection, url, warnings)
+    names, others = [names[i] for i in kept], list(map(files.printable, unselected(names, kept, selection)))
     paths = [files.printable(name) for name in names]
     if selection.subject_pattern:
         subjects = match_subjects(paths, selection.subject_pattern, warnings)
@@ -65,11 +72,13 @@ def _list_folder(url: str, selection: Selection) -> Listing:
         _problem=[files.name_problem(name) for name in names],
     )
     synthetic = ".synthetic" in found
-    return Listing(url, sort_entries(entries), skipped, synthetic=synthetic, warnings=tuple(warnings))
+    return Listing(
+        url, sort_entries(entries), skipped, synthetic=synthetic, warnings=tuple(warnings), unselected=others
+    )
 
 
 def _is_visible(name: str) -> bool:
-    return not name.startswith(".") and name.lower() not in _SYSTEM_NAMES
+    return not _SYSTEM_NAME.fullmatch(name)
 
 
 def _outside_indexes(found: dict[str, files.Status], url: str) -> list[str]:

@@ -1,16 +1,19 @@
 """Telling the kinds of source apart."""
 
 import logging
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from faceindex.errors import InputError
 from faceindex.faces.decode import SIGNATURE_BYTES, image_format
-from faceindex.paths import Location, absolute
+from faceindex.paths import Location, absolute, unsigned
 from faceindex.settings import Selection
 from faceindex.sources import files, folder, manifest, zarr_group
 from faceindex.sources.entries import Listing
+from faceindex.sources.names import canonical_names
 from faceindex.sources.source import Source
 
 KINDS: tuple[Source, ...] = (zarr_group.ZarrGroup(), folder.Folder(), manifest.Manifest())  # Asked in turn.
@@ -37,8 +40,16 @@ def list_source(location: Location, selection: Selection) -> Listing:
         raise InputError(f"{url} is {what}: a source is {' or '.join(kind.noun for kind in KINDS)}")
     listing = kind.list(url, selection)
     for warning in listing.warnings:
-        logging.getLogger("faceindex").warning(warning)
-    return listing
+        logging.getLogger("faceindex").warning(unsigned(warning))
+    written = listing.entries["subject"]
+    entries = listing.entries.set_column(1, "subject", canonical_names(written))
+    return replace(
+        listing,
+        url=unsigned(url),
+        entries=entries,
+        written=written,
+        is_gone=partial(kind.is_gone, url, selection),
+    )
 
 
 def _head(url: str) -> bytes:

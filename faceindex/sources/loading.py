@@ -2,11 +2,11 @@
 
 import numpy as np
 import pyarrow as pa
-import xxhash
 
 from faceindex.faces.align import Numbers
 from faceindex.settings import Alignment
-from faceindex.sources.entries import DIGEST, REJECT_SCHEMA, Loaded
+from faceindex.sources.entries import CONTENT, DIGEST, REJECT_SCHEMA, Loaded, digests, without_signatures
+from faceindex.sources.files import UNREACHABLE
 from faceindex.sources.kinds import kind_of
 from faceindex.sources.source import STRAY
 
@@ -17,15 +17,19 @@ def load(entries: pa.Table, alignment: Alignment, *, box: Numbers = None, eyes: 
     What is wrong with one image makes it a reject. A fault of the disk or the network is raised.
     """
     reasons = {i: problem for i, problem in enumerate(entries["_problem"].to_pylist()) if problem}
-    data = kind_of(entries).read(entries, alignment, (box, eyes), reasons)
+    data, contents = kind_of(entries).read(entries, alignment, (box, eyes), reasons)
     rejected = sorted(i for i, reason in reasons.items() if reason != STRAY)
     rejects = REJECT_SCHEMA.empty_table()
     if rejected:
         columns = entries.select(["id", "subject", "_location"]).take(rejected).columns
-        rejects = pa.table([*columns, pa.array([reasons[i] for i in rejected])], schema=REJECT_SCHEMA)
+        rejects = without_signatures(
+            pa.table([*columns, pa.array([reasons[i] for i in rejected])], schema=REJECT_SCHEMA)
+        )
+    doubtful = any(reasons[i] in UNREACHABLE and entries["_bytes"][i].as_py() for i in rejected)
+    entries = entries.append_column(CONTENT, pa.array(contents))
     if reasons:
         kept = np.setdiff1d(np.arange(len(entries)), list(reasons))
         data, entries = data[kept], entries.take(kept)
     data = np.ascontiguousarray(data)
-    digests = pa.array([xxhash.xxh3_64_intdigest(row) for row in data], pa.uint64())
-    return Loaded(data, entries.append_column(DIGEST, digests), rejects, len(reasons) - len(rejected))
+    entries = entries.append_column(DIGEST, pa.array(digests(data)))
+    return Loaded(data, entries, rejects, len(reasons) - len(rejected), doubtful)

@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from faceindex.errors import InputError
 from faceindex.faces.decode import image_format
-from faceindex.paths import absolute, is_remote
+from faceindex.paths import absolute, is_remote, unsigned
 from faceindex.settings import Selection
 from faceindex.sources import files
 from faceindex.sources.entries import (
+    CONTENT,
     DIGEST,
     ENTRY_SCHEMA,
     Listing,
@@ -22,6 +23,8 @@ from faceindex.sources.entries import (
     match_subjects,
     select,
     sort_entries,
+    unselected,
+    without_signatures,
 )
 from faceindex.sources.photos import Photos
 from faceindex.sources.source import Source
@@ -31,7 +34,17 @@ BOX = ("x", "y", "width", "height")
 EYES = ("left_eye_x", "left_eye_y", "right_eye_x", "right_eye_y")
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b")
 _KNOWN = {"path", "subject", "id", "split", *BOX, *EYES}
-_RESERVED = {"code", DIGEST, *ENTRY_SCHEMA.names} - _KNOWN
+_RESERVED = {"code", CONTENT, DIGEST, *ENTRY_SCHEMA.names} - _KNOWN
+# CelebA's names, each of which counts only where the whole set is there.
+_ALIASES = (
+    (("x_1", "y_1", "width", "height"), BOX),
+    (("lefteye_x", "lefteye_y", "righteye_x", "righteye_y"), EYES),
+)
+_COORDINATE = re.compile(
+    r"(?:(?:face|b?box|bb|rect|roi|crop)_?)?(?:[xy]_?(?:[0-2]|min|max|left|right|top|bottom|cent[er]+)?|left|top|right|bottom)"
+    r"|(?:l|r|left|right)_?eye_?[xy]|eye_?(?:l|r|left|right)_?[xy]|(?:min|max|c|cent[er]+)_?[xy]"
+)
+_BOX_COLUMN = re.compile(r"(?:face_?)?(?:b?box|bounding_?box|rect)")
 _NO_NUMBER = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 
 
@@ -75,7 +88,7 @@ class Manifest(Photos, Source):
         return head is not None and not image_format(head) and not head.startswith(_ARCHIVES)
 
     def list(self, url: str, selection: Selection) -> Listing:
-        return _list_manifest(url, files.read(url), selection)
+        return _list_manifest(unsigned(url), files.read(url), selection)
 
 
 def _list_manifest(url: str, data: bytes, selection: Selection) -> Listing:
@@ -87,14 +100,16 @@ def _list_manifest(url: str, data: bytes, selection: Selection) -> Listing:
     for row, path in zip(sheet.rows, paths, strict=True):
         if not path or "\0" in path:
             raise InputError(f"{url}: row {row} has no path")
-    ids = [name or path for name, path in zip(sheet.take_text("id"), paths, strict=True)]
+    ids = [unsigned(name or path) for name, path in zip(sheet.take_text("id"), paths, strict=True)]
     subjects = [subject or None for subject in sheet.take_text("subject")]
     boxes, eyes = (_coordinates(sheet, names) for names in (BOX, EYES))
-    kept = select(paths, selection, url, warnings)
+    if boxes is None and eyes is None:
+        _check_for_other_coordinates(sheet)
+    kept = select(list(map(unsigned, paths)), selection, url, warnings)
     check_unique([ids[i] for i in kept], [sheet.rows[i] for i in kept], url)
     paths, subjects = [paths[i] for i in kept], [subjects[i] for i in kept]
     if selection.subject_pattern:
-        subjects = match_subjects(paths, selection.subject_pattern, warnings)
+        subjects = match_subjects(list(map(unsigned, paths)), selection.subject_pattern, warnings)
     folder = url.rpartition("/")[0]
     locations = [_resolve(path, folder) for path in paths]
     found = files.statuses(locations)
@@ -108,9 +123,12 @@ def _list_manifest(url: str, data: bytes, selection: Selection) -> Listing:
         _eyes=eyes and [eyes[i] for i in kept],
     )
     positions = pa.array(kept, pa.int64())
-    for name, column in sheet.columns.items():
-        entries = entries.append_column(name, column.take(positions))
-    return Listing(url, sort_entries(entries), warnings=tuple(warnings))
+    carried = without_signatures(pa.table(sheet.columns))
+    for name in carried.column_names:
+        entries = entries.append_column(name, carried[name].take(positions))
+    return Listing(
+        url, sort_entries(entries), warnings=tuple(warnings), unselected=unselected(ids, kept, selection)
+    )
 
 
 def _read_sheet(url: str, data: bytes) -> _Sheet:
@@ -124,7 +142,7 @@ def _read_sheet(url: str, data: bytes) -> _Sheet:
         sheet = _Sheet(url, {}, lines, separator)
     seen = set()
     for written, column in zip(header, columns, strict=True):
-        name = re.sub(r"[\s-]+", "_", written.strip().lower())
+        name = _plain(written)
         if not name or name.startswith("__index_level_"):
             continue  # A spreadsheet's margin, or a data frame's index.
         if name in _RESERVED:
@@ -154,7 +172,26 @@ def _read_parquet(url: str, data: bytes) -> pa.Table:
     return table.cast(pa.schema((field.name, plain.get(field.type, field.type)) for field in table.schema))
 
 
+def _plain(header: str) -> str:
+    return re.sub(r"[\s-]+", "_", header.strip().lower())
+
+
+def _check_for_other_coordinates(sheet: _Sheet) -> None:
+    """Refuse columns that seem to say where the face is. Carried along, they would be ignored in silence."""
+    found = [name for name in sheet.columns if _COORDINATE.fullmatch(_plain(name))]
+    found = found if found[1:] else [name for name in sheet.columns if _BOX_COLUMN.fullmatch(_plain(name))]
+    if found:
+        raise InputError(
+            f"{sheet.url}: {', '.join(map(repr, found))} may say where the face is, in a form that is not "
+            f"read: give {', '.join(BOX)}, or {', '.join(EYES)}, or rename them ('old_{found[0]}')"
+        )
+
+
 def _coordinates(sheet: _Sheet, names: tuple[str, ...]) -> list[list[float] | None] | None:
+    written = {_plain(name): name for name in sheet.columns}
+    for aliases, meant in _ALIASES:
+        if meant == names and names[0] not in written and written.keys() >= set(aliases):
+            return sheet.take_numbers(tuple(written[name] for name in aliases))
     absent = [name for name in names if name not in sheet.columns]
     if not absent:
         return sheet.take_numbers(names)

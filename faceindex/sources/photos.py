@@ -5,11 +5,12 @@ from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
+from xxhash import xxh3_64_intdigest
 
 from faceindex.errors import InputError
 from faceindex.faces.align import Place, Reasons, aspect, read_face, stack_faces
 from faceindex.faces.decode import SIGNATURE_BYTES, decode, image_format
-from faceindex.paths import Location, absolute, is_remote
+from faceindex.paths import Location, absolute, is_remote, unsigned
 from faceindex.settings import Alignment
 from faceindex.sources import files
 from faceindex.sources.entries import Listing, entry_table
@@ -29,10 +30,14 @@ class Photos:
         count = _FILES // 64 if alignment.detect else min(_FILES, len(entries) // 8 + 32)
         return np.maximum(entries["_bytes"].fill_null(0).to_numpy() / _FILE_BYTES, 1 / count)
 
-    def read(self, entries: pa.Table, alignment: Alignment, place: Place, reasons: Reasons) -> np.ndarray:
+    def read(
+        self, entries: pa.Table, alignment: Alignment, place: Place, reasons: Reasons
+    ) -> tuple[np.ndarray, np.ndarray]:
         urls, sizes, optional, boxes, pairs = (
             entries[name].to_pylist() for name in ("_location", "_bytes", "_optional", "_box", "_eyes")
         )
+
+        contents = np.zeros(len(urls), np.uint64)
 
         def face(i: int) -> np.ndarray:
             # The first bytes spare us reading a video or an archive.
@@ -41,18 +46,25 @@ class Photos:
             if sizes[i] > MAX_FILE_BYTES:
                 raise InputError(f"the file is over the limit of {MAX_FILE_BYTES:,} bytes")
             own = (boxes[i], pairs[i]) if boxes[i] or pairs[i] else place
-            return read_face(files.read(urls[i], size=sizes[i]), alignment, *own)
+            data = files.read(urls[i], size=sizes[i])
+            contents[i] = xxh3_64_intdigest(data, xxh3_64_intdigest(repr(own).encode()) if any(own) else 0)
+            return read_face(data, alignment, *own)
 
-        return stack_faces(
-            face, len(urls), alignment, reasons, files.concurrently if any(map(is_remote, urls)) else map
-        )
+        each = files.concurrently if any(map(is_remote, urls)) else map
+        return stack_faces(face, len(urls), alignment, reasons, each), contents
 
     def aspect(self, entries: pa.Table, alignment: Alignment) -> float | None:
         few = entries.take(np.unique(np.linspace(0, len(entries) - 1, 3).astype(int)))
         rows = few.select(["_location", "_box", "_eyes"]).to_pylist()
-        shapes = [
-            aspect(read_image(row["_location"]).shape, alignment, row["_box"], row["_eyes"]) for row in rows
-        ]
+        try:
+            shapes = [
+                aspect(read_image(row["_location"]).shape, alignment, row["_box"], row["_eyes"])
+                for row in rows
+            ]
+        except InputError as error:
+            raise OSError(
+                f"cannot read again a photo that was just read ({error}): run the job again"
+            ) from error
         return float(np.median(shapes))
 
 
@@ -67,7 +79,7 @@ def list_files(locations: Iterable[Location]) -> Listing:
     urls = [absolute(location) for location in given]
     found = files.statuses(urls)
     entries = entry_table(
-        id=[files.printable(location) for location in given],
+        id=[unsigned(files.printable(location)) for location in given],
         _location=[files.printable(url) for url in urls],
         _stamp=[status.stamp for status in found],
         _bytes=[status.size for status in found],

@@ -1,6 +1,6 @@
 """What every kind of source can do."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -29,11 +29,18 @@ class Source(Protocol):
     def shares(self, entries: pa.Table, alignment: Alignment) -> np.ndarray:
         """How much of one task's work each entry is."""
 
-    def read(self, entries: pa.Table, alignment: Alignment, place: Place, reasons: Reasons) -> np.ndarray:
+    def read(
+        self, entries: pa.Table, alignment: Alignment, place: Place, reasons: Reasons
+    ) -> tuple[np.ndarray, np.ndarray]:
         """An aligned face or a vector for each entry that has no reason to be left out, which it adds to.
+        With them, a uint64 digest of what each was made from.
 
         `place` applies to the entries that have none of their own. A fault of the disk or network is raised.
         """
+
+    def is_gone(self, url: str, selection: Selection, row: dict[str, Any]) -> bool:
+        """Whether a row of the index, which the source no longer lists, is known to have left it."""
+        return True
 
     def aspect(self, entries: pa.Table, alignment: Alignment) -> float | None:
         """Width over height of these faces before they were stretched, if known. `scan` looks for it."""

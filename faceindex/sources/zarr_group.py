@@ -16,7 +16,16 @@ from faceindex.faces.decode import as_grey
 from faceindex.paths import filesystem, is_remote
 from faceindex.settings import Alignment, Selection
 from faceindex.sources import files
-from faceindex.sources.entries import Listing, as_texts, check_unique, entry_table, match_subjects, select
+from faceindex.sources.entries import (
+    Listing,
+    as_texts,
+    check_unique,
+    digests,
+    entry_table,
+    match_subjects,
+    select,
+    unselected,
+)
 from faceindex.sources.source import Source
 
 _TASK_BYTES = 32 << 20
@@ -42,18 +51,24 @@ class ZarrGroup(Source):
     def shares(self, entries: pa.Table, alignment: Alignment) -> np.ndarray:
         return entries["_bytes"].to_numpy() / _TASK_BYTES
 
-    def read(self, entries: pa.Table, alignment: Alignment, place: Place, reasons: Reasons) -> np.ndarray:
+    def read(
+        self, entries: pa.Table, alignment: Alignment, place: Place, reasons: Reasons
+    ) -> tuple[np.ndarray, np.ndarray]:
         data, absent = _read_rows(entries["_location"][0].as_py(), np.array(entries["_row"].to_pylist()))
         reasons |= absent
+        contents = digests(data)
         if data.ndim == 2:
             for i in np.flatnonzero(~np.isfinite(data).all(axis=1)).tolist():
                 reasons.setdefault(i, "the vector holds NaN or infinity")
-            return data.astype(np.float32 if data.dtype.type is np.float32 else np.float64, copy=False)
+            return data.astype(
+                np.float32 if data.dtype.type is np.float32 else np.float64, copy=False
+            ), contents
         if data.dtype == np.uint8 and data.shape[1:] == alignment.shape() and place == (None, None):
-            return data
-        return stack_faces(
+            return data, contents
+        faces = stack_faces(
             lambda i: align(as_grey(data[i]), alignment, *place), len(data), alignment, reasons
         )
+        return faces, contents
 
 
 def _list_group(url: str, selection: Selection) -> Listing:
@@ -84,7 +99,10 @@ def _list_group(url: str, selection: Selection) -> Listing:
     if len(kept := select(ids, selection, url, warnings)) < count:
         entries = entries.take(kept)
     vector_length = array.shape[1] if array.ndim == 2 else None
-    return Listing(url, entries, 0, vector_length, bool(group.attrs.get("synthetic")), tuple(warnings))
+    synthetic = bool(group.attrs.get("synthetic"))
+    return Listing(
+        url, entries, 0, vector_length, synthetic, tuple(warnings), unselected(ids, kept, selection)
+    )
 
 
 def _read_rows(url: str, rows: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:

@@ -1,6 +1,7 @@
 """How near strangers come: held-out subjects are searched against a model that never saw them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,53 +11,72 @@ from faceindex.errors import InputError
 from faceindex.execution.rows import on_block
 from faceindex.faces.descriptors import Descriptor
 from faceindex.faces.likeness import likeness, likeness_floor
-from faceindex.search.threshold import FEW_SUBJECTS, ImpostorTail
-from faceindex.stages.fitter import Fitter
+from faceindex.search.threshold import FEW_SUBJECTS, MIN_SUBJECTS, ImpostorTail
+from faceindex.sources.entries import DIGEST
+from faceindex.stages.cross_fit import STORED, CrossFit, Folds
+from faceindex.stages.draft import Draft
 from faceindex.stages.people import FOLDS, People
 from faceindex.stages.searches import CodeSet, Searches, by_fold
-from faceindex.subspace.projection import Projection
+from faceindex.store.model import read_model, write_model
+from faceindex.store.tables import read_table
+from faceindex.store.training_set import in_training_set
 
 Measure = Callable[[Searches], Delayed]
 _SEARCHES = 4000  # Bounded, so that a build stays linear in the number of images.
-_ENOUGH_SUBJECTS = 1000
+_ENOUGH_SUBJECTS, _ENOUGH_UNTRAINED = 1000, 200
+_DRIFT = 1 / 8  # The share of the labelled faces that may come and go before strangers are measured again.
+_FEW_TRAINED = 200  # For a model of so few images any change counts, since later faces crowd together.
 
 
-def calibrate(
-    fitter: Fitter, people: People, descriptor: Descriptor, projection: Projection
-) -> tuple[ImpostorTail | None, float]:
-    """The impostor tail, and the least likeness to the training faces that may get a name."""
-    runner, rows, folds = fitter.runner, fitter.training.rows, people.subject_folds()
-    named = _named(people)
-    sample, floor = _sample(people, folds, named), -1.0
+def calibrate(index: CrossFit, floor: float | None = None) -> tuple[ImpostorTail | None, float]:
+    """The impostor tail, and the least likeness to the training faces that may get a name, unless given."""
+    runner, people, descriptor = index.fitter.runner, index.people, index.fitter.training.descriptor
+    named, by_subject = _named(people), index.by_subject(people)
+    sample = _sample(people, by_subject.probes, named)
     if descriptor.of_images and len(sample):
-        masks = rows.split(np.isin(np.arange(len(rows)), sample))
+        masks = index.features.split(np.isin(np.arange(len(index.features)), sample))
         tasks = [
-            on_block(_likeness, block, np.flatnonzero(mask), descriptor, projection.mean)
-            for block, mask in zip(rows.blocks, masks, strict=True)
+            on_block(_likeness, block, np.flatnonzero(mask), descriptor, index.projection.mean)
+            for block, mask in zip(index.features.blocks, masks, strict=True)
             if mask.any()
         ]
         likenesses = np.concatenate(runner.compute(tasks))
-        floor = likeness_floor(likenesses)
+        floor = likeness_floor(likenesses) if floor is None else floor
         sample = sample[likenesses >= floor]  # The others get no name in any case.
 
-    def search(folds: np.ndarray, measure: Measure, fold: int) -> np.ndarray:
-        probes = sample[folds[sample] == fold]
+    def search(folds: Folds, measure: Measure, fold: int) -> np.ndarray:
+        probes = sample[folds.probes[sample] == fold]
         try:
-            _, codes = fitter.refit(folds != fold, projection.scale)
-        except InputError:  # Too little is left to fit anything.
+            _, codes = index.without(folds, fold)
+        except InputError:  # Too few images are left to fit, or these workers are too small for it.
             return np.full(len(probes), np.inf)
-        searches = Searches(
-            CodeSet(codes, people, np.flatnonzero(named)), CodeSet(codes, people, probes), "nearest"
-        )
-        return runner.result(measure(searches))
+        gallery = CodeSet(codes, people, np.flatnonzero(named))
+        return runner.result(measure(Searches(gallery, CodeSet(codes, people, probes), "nearest")))
 
-    def cross_fitted(folds: np.ndarray, measure: Measure, label: str) -> np.ndarray:
-        return by_fold(runner, partial(search, folds, measure), folds[sample], label)
+    def cross_fitted(folds: Folds, measure: Measure, label: str) -> np.ndarray:
+        return by_fold(runner, partial(search, folds, measure), folds.probes[sample], label)
 
-    strangers, mated = cross_fitted(folds, Searches.nearest_impostors, "Calibrating"), None
+    strangers, mated = cross_fitted(by_subject, Searches.nearest_impostors, "Calibrating"), None
     if len(np.unique(people.labels[sample])) < min(FEW_SUBJECTS, len(sample)):
-        mated = cross_fitted(people.image_folds(), Searches.nearest_mates, "Calibrating on mates")
-    return ImpostorTail.fit(strangers, people.labels[sample], len(rows), mated), floor
+        mated = cross_fitted(index.by_image(people), Searches.nearest_mates, "Calibrating on mates")
+    size = int((people.subjects >= 0).sum()) or len(people.subjects)
+    return ImpostorTail.fit(strangers, people.labels[sample], size, mated), -1.0 if floor is None else floor
+
+
+def recalibrate(draft: Draft) -> None:
+    """Measure strangers against the gallery as it now is, if it has changed much. No code changes."""
+    store, record, catalog = draft.staging.store, draft.snapshot.fit, draft.catalog
+    if record is None or draft.changes.get("fitted") or draft.subjects < MIN_SUBJECTS:
+        return
+    model, labelled = read_model(store, record), catalog["subject"].is_valid().to_numpy()
+    trained = in_training_set(read_table(store, record.training_set), catalog, DIGEST)
+    untrained, measured = int((labelled & ~trained).sum()), model.tail.gallery_size if model.tail else 0
+    drift = abs(untrained - model.untrained) + abs((labelled & trained).sum() - (measured - model.untrained))
+    if max(drift, draft.labelled_read) > _DRIFT * measured * (record.images > _FEW_TRAINED):
+        index = CrossFit.of_index(draft.runner, store, draft.snapshot, model, catalog, People.of(catalog))
+        if tail := calibrate(index, model.likeness_floor)[0]:
+            name = write_model(draft.staging, replace(model, tail=tail, untrained=untrained))
+            draft.change(fit=replace(record, model=name))
 
 
 def _likeness(block: np.ndarray, places: np.ndarray, descriptor: Descriptor, mean: np.ndarray) -> np.ndarray:
@@ -80,6 +100,7 @@ def _named(people: People) -> np.ndarray:
 
 def _sample(people: People, folds: np.ndarray, named: np.ndarray) -> np.ndarray:
     """Seeded rows, from as few folds as hold enough subjects, since each fold costs a refit."""
-    subjects = np.cumsum([len(np.unique(people.labels[named & (folds == fold)])) for fold in range(FOLDS)])
-    rows = np.flatnonzero(named & (folds <= np.searchsorted(subjects, _ENOUGH_SUBJECTS)))
+    subjects = np.cumsum([len(np.unique(people.labels[named & (folds == f)])) for f in range(STORED, FOLDS)])
+    last = STORED + (0 if subjects[0] >= _ENOUGH_UNTRAINED else np.searchsorted(subjects, _ENOUGH_SUBJECTS))
+    rows = np.flatnonzero(named & (folds <= last))
     return np.sort(np.random.default_rng(0).permutation(rows)[:_SEARCHES])

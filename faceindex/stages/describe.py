@@ -18,7 +18,8 @@ from faceindex.subspace.design import PRESETS
 def descriptor_of(recipe: Recipe, vector_length: int | None) -> Descriptor:
     if vector_length and recipe.descriptor:
         raise InputError("--descriptor applies to images, and these are vectors")
-    return descriptor_named(None if vector_length else recipe.descriptor or PRESETS[recipe.preset].descriptor)
+    preset = PRESETS[recipe.preset]
+    return descriptor_named(preset.for_vectors if vector_length else recipe.descriptor or preset.descriptor)
 
 
 def _describe(staging: Staging, segment: Segment, descriptor: Descriptor) -> Segment:

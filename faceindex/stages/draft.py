@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceindex.execution.runner import Runner, task
+from faceindex.settings import Alignment
+from faceindex.sources.names import canonical_names
 from faceindex.store.catalog import read_catalog
 from faceindex.store.checkpoints import checkpoint_name, read_checkpoint, write_checkpoint
 from faceindex.store.faces import filter_segment
@@ -30,6 +32,8 @@ class Draft:
     staging: Staging
     snapshot: Snapshot
     changes: dict[str, Any] = field(default_factory=dict)  # For the summary.
+    labelled_read: int = 0  # Labelled rows that this job has added or replaced.
+    must_commit: bool = False  # Even if nothing has changed.
     _catalogs: dict[tuple[str, ...], pa.Table] = field(default_factory=dict)
 
     def change(self, **values: Any) -> None:
@@ -41,6 +45,25 @@ class Draft:
         if key not in self._catalogs:
             self._catalogs = {key: read_catalog(self.staging.store, self.snapshot)}
         return self._catalogs[key]
+
+    @property
+    def homes(self) -> np.ndarray:
+        """Each row's source."""
+        return self.for_rows(np.array([segment.source for segment in self.snapshot.segments], object))
+
+    def for_rows(self, values: np.ndarray) -> np.ndarray:
+        """A value for each segment, repeated for its rows."""
+        return np.repeat(values, [segment.rows for segment in self.snapshot.segments])
+
+    def by_segment(self, values: np.ndarray) -> list[np.ndarray]:
+        return np.split(values, np.cumsum([segment.rows for segment in self.snapshot.segments], dtype=int))[
+            :-1
+        ]
+
+    def alignment_of(self, url: str) -> Alignment:
+        """The index's, or detection where that source was added with it."""
+        alignment = self.snapshot.alignment
+        return replace(alignment, detect=alignment.detect or self.snapshot.sources[url].detect)
 
     def resume(self, checkpoints: Sequence[str]) -> dict[str, Any]:
         """The results that an interrupted run left for these checkpoints."""
@@ -67,12 +90,19 @@ class Draft:
 
     def drop(self, doomed: np.ndarray) -> None:
         """Take these rows of the catalog out, rewriting the segments that hold some."""
-        segments = self.snapshot.segments
-        masks = np.split(~doomed, np.cumsum([segment.rows for segment in segments])[:-1])
-        kept = [(segment, keep) for segment, keep in zip(segments, masks, strict=False) if keep.any()]
+        masks = zip(self.snapshot.segments, self.by_segment(~doomed), strict=True)
+        kept = [(segment, keep) for segment, keep in masks if keep.any()]
         self.change(segments=tuple(segment for segment, _ in kept))
         work = {i: (keep,) for i, (_, keep) in enumerate(kept) if not keep.all()}
         self.remake("Rewriting", filter_segment, work, np.packbits(doomed).tobytes())
+
+    def forget_emptied(self, before: Snapshot, keep: str | None = None) -> None:
+        """Drop the sources that have lost their last row, or hold nothing: an address can name a person."""
+        live, former = ({segment.source for segment in each.segments} for each in (self.snapshot, before))
+        sources = self.snapshot.sources.items()
+        self.change(
+            sources={u: s for u, s in sources if u in live or u == keep or (s.rejects and u not in former)}
+        )
 
     def set_rejects(self, url: str, rejects: pa.Table) -> None:
         source = self.snapshot.sources[url]
@@ -85,5 +115,6 @@ class Draft:
             sources=self.snapshot.sources | {url: replace(source, rejected=len(rejects), rejects=name)}
         )
 
-    def count_subjects(self) -> None:
-        self.change(subjects=pc.count_distinct(self.catalog["subject"]).as_py())
+    @property
+    def subjects(self) -> int:
+        return pc.count_distinct(canonical_names(self.catalog["subject"])).as_py()

@@ -52,6 +52,6 @@ def encode(draft: Draft) -> None:
     columns = ", ".join(f"{column.name}: {column.type}" for column in carried)
     outdated = columns != draft.snapshot.columns
     if stale := [i for i, segment in enumerate(draft.snapshot.segments) if outdated or not segment.codes]:
-        model = shared(read_model(draft.staging.store, record.model))
+        model = shared(read_model(draft.staging.store, record))
         draft.remake("Encoding", _encode, dict.fromkeys(stale, (model, carried)), (record.model, columns))
     draft.change(encoded=True, columns=columns)

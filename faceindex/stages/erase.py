@@ -1,49 +1,157 @@
-"""Take people or images out of an index, for good."""
+"""Take people, images or sources out of an index."""
+
+import logging
+import re
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from faceindex.errors import InputError
+from faceindex.errors import InputError, TooFewImagesError
+from faceindex.execution.runner import shared, task
+from faceindex.kernels.keepers import split_keys
+from faceindex.paths import absolute, unsigned
+from faceindex.search.gallery import Gallery
 from faceindex.settings import Erasing
-from faceindex.sources.entries import DIGEST
+from faceindex.sources.names import canonical
 from faceindex.stages.draft import Draft
-from faceindex.store.tables import read_table
-from faceindex.store.training_set import fingerprints, in_training_set
+from faceindex.stages.fit import fit
+from faceindex.store.catalog import CATALOG_SCHEMA
+from faceindex.store.checkpoints import read_unfinished
+from faceindex.store.codes import read_codes
+from faceindex.store.erased import content_marks, is_marked, name_marks
+from faceindex.store.model import read_model
+from faceindex.store.objects import Store
+from faceindex.store.tables import join, read_table
+
+_SIMILAR_FPIR = 0.1  # Generous, since a person is to look through the list.
 
 
 def erase(draft: Draft, erasing: Erasing) -> None:
+    """A subject goes with every copy of its photos, under any name, and the model is fitted without it."""
     snapshot, store, catalog = draft.snapshot, draft.staging.store, draft.catalog
-    asked = {
-        column: pa.table({column: pa.array(names, pa.string())}) for column, names in vars(erasing).items()
-    }
-    marks = {column: fingerprints(table, column) for column, table in asked.items()}
-
-    def doomed(table: pa.Table) -> np.ndarray:
-        return np.any([np.isin(fingerprints(table, column), marks[column]) for column in marks], axis=0)
-
-    rejects = {
-        url: read_table(store, source.rejects) for url, source in snapshot.sources.items() if source.rejects
-    }
-    training_set = snapshot.fit and read_table(store, snapshot.fit.training_set)
-    for column, names in vars(erasing).items():
-        known = [
-            np.array(snapshot.erased, np.int64),
-            *(fingerprints(table, column) for table in (catalog, *rejects.values())),
-        ]
-        known += [training_set[column].to_numpy()] if training_set else []
-        if not (found := np.isin(marks[column], np.concatenate(known))).all():
-            raise InputError(f"the index has no {column} {names[found.argmin()]!r}")
-
-    rows = doomed(catalog)
-    trained = bool(training_set) and (
-        any(in_training_set(training_set, table, column).any() for column, table in asked.items())
-        or in_training_set(training_set, catalog.filter(rows), DIGEST).any()
+    rejects = {url: read_table(store, s.rejects) for url, s in snapshot.sources.items() if s.rejects}
+    unfinished = join([CATALOG_SCHEMA.empty_table(), *read_unfinished(store, snapshot)])
+    training = snapshot.fit and read_table(store, snapshot.fit.training_set)
+    tables = [catalog, unfinished, *rejects.values()]
+    subjects, ids = (
+        _marks(getattr(erasing, column), column, tables, training, snapshot.erased)
+        for column in ("subject", "id")
     )
-    draft.drop(rows)
+
+    def of_subjects(table: pa.Table) -> np.ndarray:
+        return is_marked(name_marks(table["subject"], "subject"), subjects)
+
+    def named(table: pa.Table) -> np.ndarray:
+        return of_subjects(table) | (is_marked(name_marks(table["id"], "id"), ids) if len(ids) else False)
+
+    photos = np.concatenate([content_marks(t.filter(of_subjects(t))).ravel() for t in (catalog, unfinished)])
+    contents = content_marks(catalog)
+    erased = named(catalog) | is_marked(contents, photos)
+    # Of two copies, `--id` takes only the one that it names, so the other's content stays welcome.
+    photos = np.union1d(photos, np.setdiff1d(contents[erased], contents[~erased]))
+    marks = [np.array(snapshot.erased, np.int64), subjects, ids, photos]
+    sources = _sources(draft, erasing)
+    dropped = erased | draft.for_rows(np.array([s.source in sources for s in snapshot.segments], bool))
+
+    saw_person = saw_any = False
+    if training:
+        seen = np.column_stack([training["subject"], training["id"], content_marks(training)])
+        # An earlier `--keep-model` may have left copies in the model, and only their marks here.
+        earlier = np.array(snapshot.erased if np.isin(subjects, snapshot.erased).any() else (), np.int64)
+        saw_any = any(is_marked(seen, np.concatenate([subjects, ids, earlier, contents[dropped].ravel()])))
+        saw_person = any(is_marked(seen, np.concatenate([subjects, photos, earlier])))
+    similar = _similar(draft, erased, ~dropped, erasing)
+
+    draft.drop(dropped)
     for url, table in rejects.items():
-        draft.set_rejects(url, table.filter(~doomed(table)))
-    # A source's address can name the person too.
-    live = {segment.source for segment in draft.snapshot.segments}
-    draft.change(sources={url: s for url, s in draft.snapshot.sources.items() if url in live or s.rejects})
-    draft.change(erased=tuple(sorted({*snapshot.erased, *np.concatenate(list(marks.values())).tolist()})))
-    draft.changes |= {"removed": int(rows.sum()), "trained_on": bool(trained)}
+        mentioned = _mentions(table["id"], erasing)
+        marks.append(
+            name_marks(table["id"].filter(mentioned & table["subject"].is_null().to_numpy()), "id").ravel()
+        )
+        draft.set_rejects(url, table.filter(~named(table) & ~mentioned))
+    draft.change(sources={url: s for url, s in draft.snapshot.sources.items() if url not in sources})
+    draft.forget_emptied(snapshot)
+    draft.change(erased=tuple(np.setdiff1d(np.concatenate(marks), 0).tolist()))
+    draft.changes |= {"removed": int(dropped.sum()), "trained_on": saw_any, "similar": similar}
+    if saw_person and erasing.subject and not erasing.keep_model:
+        _refit(draft)
+
+
+def _marks(
+    names: tuple[str, ...],
+    column: str,
+    tables: list[pa.Table],
+    training: pa.Table | None,
+    erased: tuple[int, ...],
+) -> np.ndarray:
+    """The marks of these names, in every spelling that the index has. One that it never held is refused."""
+    if not names:
+        return np.empty(0, np.int64)
+    asked = name_marks(pa.array(names, pa.string()), column)
+    held = np.concatenate([name_marks(table[column], column) for table in tables])
+    known = np.concatenate(
+        [held.ravel(), np.array(erased, np.int64), training[column] if training else held[:0, 0]]
+    )
+    if not (found := is_marked(asked, known)).all():
+        raise InputError(f"the index has no {column} {names[found.argmin()]!r}")
+    return np.setdiff1d(np.union1d(asked, held[is_marked(held, asked)]), 0)
+
+
+def _sources(draft: Draft, erasing: Erasing) -> list[str]:
+    held = {unsigned(url): url for url in draft.snapshot.sources}
+    asked = [unsigned(absolute(location)) for location in erasing.source]
+    if unknown := [url for url in asked if url not in held]:
+        raise InputError(f"the index has no source {unknown[0]}: `faceindex info --json` lists them")
+    return [held[url] for url in asked]
+
+
+def _mentions(paths: pa.ChunkedArray, erasing: Erasing) -> np.ndarray:
+    """Whether each path spells out an erased name. A number is no name: it is in too many paths."""
+    words = [
+        re.findall(r"[^\W_]+", canonical(name)) for name in erasing.subject if re.search(r"[^\W\d_]", name)
+    ]
+    if not words:
+        return np.zeros(len(paths), bool)
+    gap = r"[^\pL\pN]"
+    pattern = f"(^|{gap})({'|'.join(f'{gap}*'.join(name) for name in words)})($|{gap})"
+    return pc.match_substring_regex(pc.utf8_normalize(paths, "NFC"), pattern, ignore_case=True).to_numpy()
+
+
+def _nearest(store: Store, part: str, erased: np.ndarray) -> np.ndarray:
+    return split_keys(Gallery(erased).keys(read_codes(store, part), 1)[:, 0])[0]
+
+
+def _similar(draft: Draft, erased: np.ndarray, left: np.ndarray, erasing: Erasing) -> list[str]:
+    """The ids that remain and may be the same person: by their paths, then by their codes, nearest first."""
+    snapshot, store, catalog = draft.snapshot, draft.staging.store, draft.catalog
+    folders = pa.array([re.split(r"[/\\]", segment.source)[-1] for segment in snapshot.segments], pa.string())
+    by_path = _mentions(catalog["id"], erasing) | draft.for_rows(
+        _mentions(pa.chunked_array([folders]), erasing)
+    )
+    if count := (by_path & left).sum():
+        logging.getLogger("faceindex").warning(f"{count:,} faces that remain have the name in their paths")
+    distances = np.where(by_path, -1.0, np.inf)
+    if snapshot.fit and snapshot.encoded and erased.any():
+        model, parts = read_model(store, snapshot.fit), [str(segment.codes) for segment in snapshot.segments]
+        masks = zip(parts, draft.by_segment(erased), strict=True)
+        codes = shared(np.concatenate([read_codes(store, part)[mask] for part, mask in masks if mask.any()]))
+        nearest = np.concatenate(
+            draft.runner.compute([task(_nearest, store, p, codes) for p in parts], "Comparing")
+        )
+        labelled = len(catalog) - catalog["subject"].null_count
+        reach = model.tail.threshold(_SIMILAR_FPIR, labelled) if model.tail else (2 * model.radius) ** 2
+        distances = np.minimum(distances, np.where(nearest <= reach, nearest, np.inf))
+    rows = np.flatnonzero(np.isfinite(distances) & left)
+    return catalog["id"].take(rows[np.argsort(distances[rows], kind="stable")]).to_pylist()
+
+
+def _refit(draft: Draft) -> None:
+    assert draft.snapshot.fit
+    try:
+        fit(draft, draft.snapshot.fit.recipe, force=True, strict=False)
+    except TooFewImagesError:
+        bare = tuple(replace(segment, codes=None, descriptors=None) for segment in draft.snapshot.segments)
+        draft.change(fit=None, encoded=False, segments=bare)
+        draft.changes["model_dropped"] = True

@@ -10,9 +10,10 @@ from faceindex.model import Model
 from faceindex.scenes import SAMPLE, FaceSpace
 from faceindex.settings import Recipe
 from faceindex.stages.calibrate import calibrate
+from faceindex.stages.cross_fit import CrossFit
 from faceindex.stages.describe import describe, descriptor_of, stored_features
 from faceindex.stages.draft import Draft
-from faceindex.stages.fitter import Fitter, Training
+from faceindex.stages.fitter import Fitter, Training, encoded
 from faceindex.stages.people import People
 from faceindex.store.checkpoints import checkpoint_name, write_checkpoint
 from faceindex.store.faces import read_faces, sample_rows
@@ -23,16 +24,20 @@ from faceindex.store.tables import to_parquet
 from faceindex.store.training_set import training_set_of
 
 
-def fit(draft: Draft, recipe: Recipe, force: bool = False) -> None:
-    """Fit a model on every row, unless the present one is of these very rows and this recipe."""
+def fit(draft: Draft, recipe: Recipe, force: bool = False, strict: bool = True) -> None:
+    """Fit a model on every row, unless the present one is of these very rows and this recipe.
+
+    Unless `strict`, dimensions that the user typed shrink to what the rows support.
+    """
     former, descriptor = draft.snapshot.fit, descriptor_of(recipe, draft.snapshot.vector_length)
     catalog = draft.catalog
     placed = 2 * len(catalog) - catalog["_box"].null_count - catalog["_eyes"].null_count
     draft.change(alignment=replace(draft.snapshot.alignment, located=2 * placed > len(catalog)))
     training_set = to_parquet(training_set_of(catalog))
-    if former and former.recipe == recipe and has_content(former.training_set, training_set) and not force:
-        return
     same = former is not None and former.descriptor == descriptor.name
+    current = former and same and former.recipe == recipe and not former.outdated
+    if former and current and has_content(former.training_set, training_set) and not force:
+        return
     segments = draft.snapshot.segments
     draft.change(
         segments=tuple(replace(s, codes=None, descriptors=s.descriptors if same else None) for s in segments)
@@ -43,7 +48,7 @@ def fit(draft: Draft, recipe: Recipe, force: bool = False) -> None:
     if result := draft.resume([checkpoint]).get(checkpoint):
         record = restore(Fit, result, recipe=recipe)
     else:
-        model, design = _fit_model(draft, recipe, descriptor)
+        model, design = _fit_model(draft, recipe, descriptor, strict)
         names = write_model(draft.staging, model), draft.staging.write(MODELS, "parquet", training_set)
         record = Fit(recipe, descriptor.name, design, draft.snapshot.images, *names)
         write_checkpoint(draft.staging, checkpoint, asdict(record), list(names))
@@ -56,15 +61,17 @@ def _learn_faces(store: Store, segments: tuple[Segment, ...]) -> dict[str, np.nd
     return FaceSpace.learn(read_faces(store, segments, sample_rows(segments, SAMPLE)), aspect).arrays()
 
 
-def _fit_model(draft: Draft, recipe: Recipe, descriptor: Descriptor) -> tuple[Model, dict[str, object]]:
+def _fit_model(
+    draft: Draft, recipe: Recipe, descriptor: Descriptor, strict: bool
+) -> tuple[Model, dict[str, object]]:
     runner, store, people = draft.runner, draft.staging.store, People.of(draft.catalog)
     features = stored_features(store, draft.snapshot, descriptor)
-    fitter = Fitter(runner, Training(features, people.subjects, steady=descriptor.steady), recipe)
-    learning = runner.persist(
-        [task(_learn_faces, store, draft.snapshot.segments)] if descriptor.of_images else []
-    )
+    fitter = Fitter(runner, Training(features, people.subjects, descriptor), recipe, strict)
     with runner.step("Fitting"):
         fitted = fitter.fit()
-    tail, floor = calibrate(fitter, people, descriptor, fitted.projection)
-    face_space = runner.result(learning[0]) if learning else {}
+    codes, everyone = encoded(features, fitted.projection), np.ones(len(features), bool)
+    tail, floor = calibrate(CrossFit(fitter, fitted.projection, features, codes, people, everyone))
+    face_space = (
+        runner.result(task(_learn_faces, store, draft.snapshot.segments)) if descriptor.of_images else {}
+    )
     return Model(descriptor, fitted.projection, tail, fitted.radius, floor, face_space), asdict(fitted.design)

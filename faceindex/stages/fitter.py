@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from faceindex.errors import InputError
+from faceindex.errors import TooFewImagesError
 from faceindex.execution.rows import Rows, Shuffled, by_subject
 from faceindex.execution.runner import Runner, shared, task, tree_reduce
+from faceindex.faces.descriptors import Descriptor
 from faceindex.settings import Recipe
 from faceindex.stages.pca import principal_components
 from faceindex.subspace.design import PRESETS, Design, Support, plan, settle
@@ -19,6 +20,7 @@ from faceindex.subspace.projection import CODE_PEAK, Projection, normalise, quan
 from faceindex.subspace.scatter import Scatter, extent, merge_sums, scatter_block
 
 _GROUP_VALUES, _GROUP_ROWS = 4 << 20, 16_384  # The most PCA scores in a block of whole subjects.
+_AGREEMENT = 8
 _DIGITS = 2  # 16 bits are ample for what ends as 8.
 _SHARED_IMAGES, _SHARED_ROWS_A_COLUMN = 2500, 50
 
@@ -29,11 +31,11 @@ class Training:
 
     rows: Rows
     labels: np.ndarray
+    descriptor: Descriptor
     precision: type = np.float32  # Of the PCA scores that the workers hold.
-    steady: bool = False  # As their descriptor says.
 
     def support(self, keep: Any = slice(None)) -> Support:
-        return Support.of(self.labels[keep], self.rows.width)
+        return Support.of(self.labels[keep], self.rows.width, self.descriptor.trained)
 
     def where(self, keep: np.ndarray) -> "Training":
         return replace(self, rows=self.rows.where(keep), labels=self.labels[keep])
@@ -73,9 +75,12 @@ def _score_codes(scores: np.ndarray, after_pca: Projection, scale: float) -> np.
 class Space:
     """A training set's PCA, and its scores, which stay on the workers in blocks of whole subjects."""
 
-    def __init__(self, runner: Runner, training: Training, dims: int, solver: str) -> None:
+    def __init__(self, runner: Runner, training: Training, design: Design, solver: str) -> None:
         self.runner, self.training = runner, training
-        self.pca: Pca = principal_components(runner, training.rows, dims, solver)
+        pca = principal_components(
+            runner, training.rows, min(design.pca_dims, len(training.rows) - 1), solver
+        )
+        self.pca: Pca = pca.completed(design.least_axes)
         self._images = by_subject(training.labels, min(_GROUP_VALUES // len(self.pca.variances), _GROUP_ROWS))
         self._held: Rows | None = None
         self._lock = threading.Lock()
@@ -104,10 +109,14 @@ class Space:
 
     def after_pca(self, design: Design, scatter: Scatter) -> Projection:
         """The method's projection of the scores. Directions are taken from the middle of the subjects."""
-        centre = scatter.centre[: design.pca_dims] * design.unit_length * (1 - design.unlabelled)
-        return Projection(
-            centre, transformation(design, scatter, self.pca.variances), design.unit_length, 1.0
-        )
+        matrix = transformation(design, scatter, self.pca)
+        centre = scatter.centre[: len(matrix)] * design.unit_length * (1 - design.unlabelled)
+        if design.blend is not None:
+            # The mean of a few people is no centre for others. So embeddings keep their own origin, unless
+            # all point nearly one way, which would leave the codes few steps to differ by.
+            mean = self.pca.mean
+            centre = ((mean @ mean) ** _AGREEMENT - 1) * (mean @ self.pca.axes[:, : len(matrix)])
+        return Projection(centre, matrix, design.unit_length, 1.0)
 
     def with_pca(self, after_pca: Projection, scale: float = 1.0) -> Projection:
         """The same projection, of the features."""
@@ -144,9 +153,11 @@ class Fitter:
     def space(self) -> Space:
         with self._lock:
             if self._space is None:
-                dims = plan(self.recipe, self.training.support(), self._strict).pca_dims
-                self._space = Space(self.runner, self.training, dims, self.recipe.solver)
+                self._space = Space(self.runner, self.training, self._plan(), self.recipe.solver)
         return self._space
+
+    def _plan(self) -> Design:
+        return plan(self.recipe, self.training.support(), self._strict)
 
     def solve(self, keep: np.ndarray | None = None) -> tuple[Design, Projection]:
         """The dimensions and the projection after PCA, for all the images or those kept."""
@@ -170,7 +181,7 @@ class Fitter:
         """The projection that the kept images alone would give, on the full model's scale, and its codes
         for all the training images."""
         if keep.sum() < 2:
-            raise InputError("fitting needs at least two images")
+            raise TooFewImagesError("fitting needs at least two images")
         if self._shares_pca():
             after_pca = self.solve(keep)[1]
             return self._rounded(self.space().with_pca(after_pca, scale)), self.space().codes(
@@ -190,6 +201,13 @@ class Fitter:
         than a stranger's, which biases thresholds, except in the cases measured here."""
         rows, recipe = self.training.rows, self.recipe
         if not rows.is_bytes:
-            return len(rows) >= _SHARED_ROWS_A_COLUMN * rows.width
-        default = self.training.steady and recipe.preset == "accurate" and recipe.method in (None, "efm1")
+            only_turns = self._plan().blend is not None and self._plan().code_length == rows.width
+            return only_turns or len(rows) >= _SHARED_ROWS_A_COLUMN * rows.width
+        if not self.space().pca.variances.all():  # The spare axes measure just what a fold's PCA leaves out.
+            return False
+        default = (
+            self.training.descriptor.steady
+            and recipe.preset == "accurate"
+            and recipe.method in (None, "efm1")
+        )
         return default or len(rows) >= _SHARED_IMAGES

@@ -7,13 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceindex.sources.entries import DIGEST
+from faceindex.sources.names import canonical_names
 
 FOLDS = 5
 
 
 def subject_numbers(catalog: pa.Table) -> np.ndarray:
     """A number for each row's subject, or −1."""
-    return pc.dictionary_encode(catalog["subject"].combine_chunks()).indices.fill_null(-1).to_numpy()
+    return pc.dictionary_encode(canonical_names(catalog["subject"])).indices.fill_null(-1).to_numpy()
 
 
 @dataclass(frozen=True)

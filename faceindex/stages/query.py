@@ -1,7 +1,7 @@
 """`query`: from photos to their matches and names."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from faceindex.errors import InputError
 from faceindex.model import Encoded, Model
 from faceindex.paths import write_bytes
 from faceindex.search import inputs
-from faceindex.search.searcher import Searcher
+from faceindex.search.searcher import Searcher, Verdict
 from faceindex.settings import Decision, Options, Search, pick
 from faceindex.sources import check_kind
 from faceindex.store.catalog import read_catalog
@@ -38,14 +38,19 @@ class Contents:
 
     @classmethod
     def read(cls, store: Store, snapshot: Snapshot) -> "Contents":
-        model = read_model(store, searchable(store, snapshot).model)
+        model = read_model(store, searchable(store, snapshot))
         return cls(store, snapshot, model, Searcher(*read_gallery(store, snapshot, model.code_length)))
 
-    def decide(self, encoded: Encoded, options: Options) -> list[Answer]:
-        threshold = self.model.threshold(
-            pick(Decision, options, self.snapshot.decision), self.snapshot.images
-        )
-        return self.searcher.decide(*encoded, threshold, pick(Search, options).k)
+    def decide(
+        self, encoded: Encoded, options: Options, tries: Sequence[float] | None = None
+    ) -> list[Verdict]:
+        """`tries` says, for each code, how many searches the share of strangers must be split over."""
+        decision, tries = pick(Decision, options, self.snapshot.decision), tries or [1] * len(encoded.codes)
+        thresholds = {
+            count: self.model.threshold(replace(decision, fpir=decision.fpir / count), self.searcher.labelled)
+            for count in set(tries)
+        }
+        return self.searcher.decide(*encoded, [thresholds[count] for count in tries], pick(Search, options).k)
 
 
 def _batches(index: Contents, images: Any, options: Options) -> Iterator[inputs.Batch]:
@@ -65,8 +70,8 @@ def query(index: Contents, images: Any, options: Options) -> Iterator[Answer]:
             if error:
                 yield {"query": name, "error": error}
                 continue
-            decision, face = next(decided)
-            answer: Answer = {"query": name, **decision}
+            (decision, subject, _, matches), face = next(decided)
+            answer: Answer = {"query": name, "decision": decision, "subject": subject, "matches": matches}
             if sheet:
                 drawn.append((answer, face))
                 if len(drawn) * (1 + len(answer["matches"])) > MAX_DRAWN:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from dask.delayed import Delayed
 
 from faceindex.errors import InputError
@@ -13,7 +14,8 @@ from faceindex.execution.rows import Rows
 from faceindex.execution.runner import Runner, task
 from faceindex.faces.descriptors import Descriptor
 from faceindex.settings import Alignment
-from faceindex.sources import Listing, Loaded, kind_of, load
+from faceindex.sources import Listing, Loaded, files, kind_of, load
+from faceindex.sources.entries import among
 
 _REJECTS_SHOWN = 5
 
@@ -34,6 +36,20 @@ def must_see(listing: Listing) -> list[str]:
     entries = listing.entries
     seen = entries["_location"].filter(entries["_bytes"].fill_null(0).to_numpy() > 0)
     return list({seen[0].as_py(), seen[-1].as_py()}) if len(seen) else []
+
+
+def check_access(runner: Runner, entries: pa.Table, rejects: pa.Table) -> None:
+    """Fail a job whose keys or disk gave out midway, which would otherwise pass for a run of bad files."""
+    unreachable = rejects.filter(among(rejects["reason"], pa.array(files.UNREACHABLE)))
+    if not len(unreachable):
+        return
+    seen = entries["_bytes"].fill_null(0).to_numpy() > 0
+    denied = unreachable["id"].filter(pc.not_equal(unreachable["reason"], files.ABSENT))
+    suspects = (among(entries["id"], unreachable["id"]) & seen) | among(entries["id"], denied)
+    good = seen & ~among(entries["id"], rejects["id"]) & ~entries["_optional"].fill_null(False).to_numpy()
+    if suspects.any() and good.any():
+        tried = entries["_location"].take(np.flatnonzero(suspects)[[0, -1]]).to_pylist()
+        runner.result(task(files.check_access, entries["_location"][int(good.argmax())].as_py(), tried))
 
 
 def check_rejects(rejects: pa.Table, usable: int, url: str) -> None:
@@ -78,6 +94,7 @@ def load_source(runner: Runner, listing: Listing, alignment: Alignment) -> Loade
     catalogs, rejects = zip(
         *runner.compute([task(_tables, batch) for batch in batches], "Reading"), strict=True
     )
+    check_access(runner, listing.entries, pa.concat_tables(rejects))
     check_rejects(pa.concat_tables(rejects), sum(map(len, catalogs)), listing.url)
     filled = [
         (batch.data, len(catalog)) for batch, catalog in zip(batches, catalogs, strict=True) if len(catalog)

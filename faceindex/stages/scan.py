@@ -1,7 +1,7 @@
 """`scan`: from scenes to their faces and names, and the pictures and tables that go with them."""
 
 import re
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Any
 
 import pyarrow as pa
@@ -9,12 +9,12 @@ import pyarrow as pa
 from faceindex.errors import InputError
 from faceindex.faces.decode import as_grey, decode_colour
 from faceindex.paths import absolute, check_outputs, read_bytes, write_bytes
+from faceindex.report.exports import write_output
 from faceindex.search import inputs
 from faceindex.settings import Cluster, Options, Scanning, Selection, pick
 from faceindex.sources import check_kind, photo_files
 from faceindex.stages.query import Answer, Contents
-from faceindex.stages.scanner import Scanner, SceneCodes
-from faceindex.store.tables import to_parquet
+from faceindex.stages.scanner import CROPS_AS_SEARCHES, Scanner, SceneCodes
 
 _SCENES_A_TASK = 8
 _BOX = ("x", "y", "width", "height")
@@ -44,7 +44,7 @@ def scan(index: Contents, scenes: Any, options: Options) -> list[Answer]:
             for answer in answers
             for face in answer.get("faces", ())
         ]
-        write_bytes(scanning.output, to_parquet(pa.Table.from_pylist(rows, _DETECTIONS)))
+        write_output(scanning.output, pa.Table.from_pylist(rows, _DETECTIONS))
     return answers
 
 
@@ -84,17 +84,13 @@ def _on_workers(
 def _answer(index: Contents, name: str | int, scene: SceneCodes | str, options: Options) -> Answer:
     if isinstance(scene, str):
         return {"scene": name, "error": scene}
-    decisions = index.decide(scene.crops, {**options, "k": 1})
-    crops, faces = len(decisions) // max(len(scene.faces), 1), []
-    for place, found in enumerate(scene.faces):
-        best = min(decisions[place * crops : (place + 1) * crops], key=lambda each: _nearest(each) or 0)
-        named = {"decision": best["decision"], "subject": best["subject"], "distance": _nearest(best)}
+    tries = [CROPS_AS_SEARCHES if count > 1 else 1 for count in scene.counts for _ in range(count)]
+    verdicts, faces = iter(index.decide(scene.crops, {**options, "k": 1}, tries)), []
+    for found, count in zip(scene.faces, scene.counts, strict=True):
+        best = min(islice(verdicts, count), key=lambda each: (each.decision != "known", each.distance or 0))
+        named = {"decision": best.decision, "subject": best.subject, "distance": best.distance}
         faces.append({"box": [round(side) for side in found.box], "score": float(found.score), **named})
     return {"scene": name, "faces": faces}
-
-
-def _nearest(decision: Answer) -> float | None:
-    return decision["matches"][0]["distance"] if decision["matches"] else None
 
 
 def _draw_scenes(folder: str, answers: list[Answer], locations: list[str]) -> None:

@@ -19,11 +19,13 @@ from faceindex.sources import read_image
 # as changes to x, y, width and height in widths, and the one that matches best speaks for the face.
 _NUDGES = np.array([[0.04, 0, 0, 0], [0, 0.04, 0, 0], [-0.03, -0.04, 0.06, 0.08]])
 _CROPS = np.vstack([np.zeros(4), _NUDGES, -_NUDGES])
+CROPS_AS_SEARCHES = 2  # They are alike: a stranger gains as much by all seven as by two separate searches.
 
 
 class SceneCodes(NamedTuple):
     faces: list[Found]
-    crops: Encoded  # The same number for each face, one face after another.
+    counts: list[int]  # Of each face's crops.
+    crops: Encoded  # One face's after another's.
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,10 @@ class Scanner:
     def scan(self, scene: np.ndarray) -> SceneCodes:
         with one_blas_thread():
             faces = find_faces(scene, self._space, self.scanning.min_face, self.scanning.rule)
-        crops = [
-            align(scene, self.alignment, box)
-            for face in faces
-            for box in self._boxes(scene, face.box).tolist()
-        ]
+        boxes = [self._boxes(scene, face.box).tolist() for face in faces]
+        crops = np.array([align(scene, self.alignment, box) for tried in boxes for box in tried], np.uint8)
         return SceneCodes(
-            faces, self.model.encode(np.array(crops, np.uint8).reshape(-1, *self.alignment.shape()))
+            faces, list(map(len, boxes)), self.model.encode(crops.reshape(-1, *self.alignment.shape()))
         )
 
     def scan_files(self, locations: list[str]) -> list[SceneCodes | str]:
@@ -62,5 +61,5 @@ class Scanner:
     def _boxes(self, scene: np.ndarray, box: Box) -> np.ndarray:
         # The detector cuts it out just as it did the enrolled faces, so there is nothing to try.
         if (detector := detector_for(self.alignment)) and (enrolled := detector.face_near(scene, box)):
-            return np.tile(enrolled, (len(_CROPS), 1))
+            return np.array([enrolled])
         return np.array(box) + box[2] * _CROPS

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from faceindex.sources.entries import DIGEST, ENTRY_SCHEMA
+from faceindex.sources.entries import CONTENT, DIGEST, ENTRY_SCHEMA
 from faceindex.store.objects import Store
 from faceindex.store.snapshot import Snapshot
 from faceindex.store.tables import join, read_tables
 
-CATALOG_SCHEMA = ENTRY_SCHEMA.append(pa.field(DIGEST, pa.uint64()))
+CATALOG_SCHEMA = pa.schema([*ENTRY_SCHEMA, (CONTENT, pa.uint64()), (DIGEST, pa.uint64())])
 
 
 def read_catalog(store: Store, snapshot: Snapshot, columns: Sequence[str] | None = None) -> pa.Table:

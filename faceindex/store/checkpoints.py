@@ -1,10 +1,18 @@
 """A finished task's record, by which a rerun skips the task."""
 
+import contextlib
 import json
 from typing import Any
 
+import pyarrow as pa
+
 from faceindex.errors import DamagedIndexError
-from faceindex.store.objects import WORK, Staging, Store, digest, object_name
+from faceindex.sources.entries import CONTENT, DIGEST, REJECT_SCHEMA
+from faceindex.store.objects import CATALOGS, REJECTS, WORK, Staging, Store, digest, object_name
+from faceindex.store.snapshot import Snapshot
+from faceindex.store.tables import read_table
+
+_NAMING = ("id", "subject", CONTENT, DIGEST)
 
 
 def checkpoint_name(staging: Staging, *inputs: object) -> str:
@@ -26,3 +34,16 @@ def read_checkpoint(store: Store, name: str) -> Any:
     except (FileNotFoundError, DamagedIndexError, ValueError):
         return None
     return checkpoint["result"]
+
+
+def read_unfinished(store: Store, snapshot: Snapshot) -> list[pa.Table]:
+    """The rows and the rejects that an interrupted job has staged."""
+    tables, live = [], set(snapshot.objects())
+    for name in {name for folder in (CATALOGS, REJECTS, WORK) for name in store.sizes(folder)} - live:
+        with contextlib.suppress(DamagedIndexError, FileNotFoundError, ValueError):
+            if name.endswith(".parquet"):
+                tables.append(read_table(store, name))
+            elif name.endswith(".json"):
+                rejects = json.loads(store.get(name))["result"].get("rejects", [])
+                tables.append(pa.Table.from_pylist(rejects, REJECT_SCHEMA))
+    return [table.select([name for name in _NAMING if name in table.column_names]) for table in tables]

@@ -17,13 +17,9 @@ _SAMPLED_SEGMENTS = 4
 def write_segment(
     staging: Staging, source: str, aspect: float | None, data: list[np.ndarray], catalog: pa.Table
 ) -> Segment:
-    return Segment(
-        len(catalog),
-        source,
-        aspect,
-        write_array(staging, IMAGES, *data),
-        write_table(staging, CATALOGS, catalog),
-    )
+    # The names go first, so that `remove` can find whatever pixels an interrupted job has left.
+    names = write_table(staging, CATALOGS, catalog)
+    return Segment(len(catalog), source, aspect, write_array(staging, IMAGES, *data), names)
 
 
 def filter_segment(staging: Staging, segment: Segment, keep: np.ndarray) -> Segment:

@@ -11,6 +11,8 @@ from faceindex.faces.descriptors import descriptor_named
 from faceindex.model import Model
 from faceindex.search.threshold import ImpostorTail
 from faceindex.store.objects import MODELS, Staging, Store
+from faceindex.store.snapshot import Fit
+from faceindex.store.tables import read_table
 from faceindex.subspace.projection import Projection
 
 _FACE_SPACE = "face_space."
@@ -24,6 +26,7 @@ def write_model(staging: Staging, model: Model) -> str:
         "scale": projection.scale,
         "radius": model.radius,
         "likeness_floor": model.likeness_floor,
+        "untrained": model.untrained,
         "tail": model.tail and asdict(model.tail),
     }
     arrays: dict[str, Any] = {_FACE_SPACE + name: array for name, array in model.face_space.items()}
@@ -32,15 +35,19 @@ def write_model(staging: Staging, model: Model) -> str:
     return staging.write(MODELS, "npz", file.getbuffer())
 
 
-def read_model(store: Store, name: str) -> Model:
-    arrays = np.load(io.BytesIO(*store.read(name)), allow_pickle=False)
+def read_model(store: Store, fit: Fit) -> Model:
+    arrays = np.load(io.BytesIO(*store.read(fit.model)), allow_pickle=False)
     facts = json.loads(arrays["json"].item())
+    if facts["tail"] and "untrained" not in facts:  # Release 0.1.0 counted the unlabelled faces too.
+        labelled = np.count_nonzero(read_table(store, fit.training_set, ["subject"])["subject"])
+        facts["tail"]["gallery_size"] = int(labelled or fit.images)
     return Model(
         descriptor=descriptor_named(facts["descriptor"]),
         projection=Projection(arrays["mean"], arrays["matrix"], facts["unit_length"], facts["scale"]),
         tail=facts["tail"] and ImpostorTail(**facts["tail"]),
         radius=facts["radius"],
         likeness_floor=facts["likeness_floor"],
+        untrained=facts.get("untrained", 0),
         face_space={
             key.removeprefix(_FACE_SPACE): arrays[key] for key in arrays if key.startswith(_FACE_SPACE)
         },

@@ -5,22 +5,29 @@ generation says which commit it was written for.
 """
 
 import contextlib
+import itertools
 import json
 import os
+import random
 import re
+import time
 import uuid
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 import xxhash
 
 from faceindex.errors import DamagedIndexError
 from faceindex.machine import usable_cores
 from faceindex.paths import REQUESTS, filesystem, is_remote
+from faceindex.store import disk
 
 SNAPSHOTS, WORK, STAGED, CODES = "manifests", "work", "staged", "codes"
 IMAGES, DESCRIPTORS, CATALOGS, REJECTS, MODELS = "images", "descriptors", "catalogs", "rejects", "models"
 # Staged parts come before published ones, so that clean-up cannot miss a part that is being moved.
 DATA_FOLDERS = (WORK, STAGED, CODES, IMAGES, DESCRIPTORS, CATALOGS, REJECTS, MODELS)
+
+_ATTEMPTS = 7
 
 Bytes = bytes | memoryview
 
@@ -90,16 +97,33 @@ class Store:
         system, path = filesystem(self.locate(name))
         if not is_remote(self.url):
             scratch = self.locate(object_name(WORK, generation, uuid.uuid4().hex, "tmp"))
-            _put_on_disk(path, scratch, data, replace)
+            disk.put(self.url, path, scratch, data, replace)
             return
-        try:
-            system.pipe_file(path, bytes(data), mode="overwrite" if replace else "create")
-        except OSError as error:
-            # Servers word a lost race differently, and a retried request can lose to its own first try.
-            if replace or not system.exists(path):
-                raise
-            if self.get(name) != data:
-                raise FileExistsError(self.locate(name)) from error
+        for attempt in itertools.count(1):
+            try:
+                system.pipe_file(path, bytes(data), mode="overwrite" if replace else "create")
+            except OSError as error:
+                # 409 says that another request for the key was under way, and that neither may have won.
+                status = (
+                    getattr(error.__cause__, "response", {}).get("ResponseMetadata", {}).get("HTTPStatusCode")
+                )
+                if status == 409 and attempt < _ATTEMPTS:
+                    time.sleep(random.uniform(0, 0.05 * 2**attempt))
+                    continue
+                # Servers word a lost race differently, and a retried request can lose to its own first try.
+                if replace or not system.exists(path):
+                    raise
+                if self.get(name) != data:
+                    raise FileExistsError(self.locate(name)) from error
+            return
+
+    def sync(self, *files: str) -> None:
+        """Make these files' names last through a power cut."""
+        if not is_remote(self.url):
+            for folder in sorted(
+                {folder for file in files for folder in PurePosixPath(file).parents}, reverse=True
+            ):
+                disk.sync_folder(self.locate(str(folder)))
 
     def sizes(self, folder: str = "") -> dict[str, int]:
         """What lies directly in a folder."""
@@ -126,7 +150,7 @@ class Store:
             with contextlib.suppress(FileNotFoundError):
                 system.rm_file(file)
         if not is_remote(self.url):
-            _remove_empty_folders(path)
+            disk.remove_empty_folders(path)
 
     def publish(self, part: str) -> None:
         """Move a staged part into the folder that users query."""
@@ -137,36 +161,20 @@ class Store:
                 system.cp_file(source, target)
                 system.rm_file(source)
             else:
-                os.makedirs(os.path.dirname(target), exist_ok=True)
+                disk.make_folder(self.url, os.path.dirname(target))
                 os.replace(source, target)
+
+    def make_private(self) -> None:
+        if not is_remote(self.url):
+            disk.make_private(self.url)
 
     def remove_if_empty(self) -> None:
         if not is_remote(self.url):
-            _remove_empty_folders(self.url)
+            disk.remove_empty_folders(self.url)
 
 
 def staged(part: str) -> str:
     return STAGED + part.removeprefix(CODES)
-
-
-def _put_on_disk(path: str, scratch: str, data: Bytes, replace: bool) -> None:
-    for folder in map(os.path.dirname, (scratch, path)):
-        os.makedirs(folder, exist_ok=True)
-    try:
-        with open(scratch, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())  # A snapshot must not outlive a power cut that its objects do not.
-        (os.replace if replace else os.link)(scratch, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(scratch)
-
-
-def _remove_empty_folders(path: str) -> None:
-    for folder, _, _ in os.walk(path, topdown=False):
-        with contextlib.suppress(OSError):
-            os.rmdir(folder)
 
 
 @dataclass(frozen=True)
@@ -184,4 +192,5 @@ class Staging:
             files = [f"{name}/zarr.json", _chunk_path(name, parts[0])]
         for file, data in zip(files, parts, strict=True):
             self.store.put(file, data, self.generation)
+        self.store.sync(*files)  # A snapshot must not outlive a power cut that its objects do not.
         return name

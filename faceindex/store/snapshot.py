@@ -56,6 +56,11 @@ class Fit:
     model: str
     training_set: str
 
+    @property
+    def outdated(self) -> bool:
+        """Whether release 0.1.0 made it, whose default recipe had no spare axes."""
+        return "least_axes" not in self.design
+
 
 @dataclass(frozen=True)
 class Snapshot:

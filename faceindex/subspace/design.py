@@ -7,13 +7,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from faceindex.errors import InputError
+from faceindex.errors import InputError, TooFewImagesError
 from faceindex.settings import MAX_CODE_LENGTH, Dims, Recipe
 from faceindex.subspace.eigen import Pca
 from faceindex.subspace.scatter import Scatter
 
 WHITENED_PCA = "whitened-pca"  # What the default comes to where no subject has two images.
-FISHER_METHODS = ("fisherfaces", "efm1", "efm2", WHITENED_PCA)
+COSINE = "cosine"  # The same, for embeddings.
+FISHER_METHODS = ("fisherfaces", "efm1", "efm2", WHITENED_PCA, COSINE)
+_MOST_BLEND, _HALF_BLEND_SUBJECTS = 0.3, 3  # Of Σw, beside the identity, in whitening embeddings.
+_COMPACT_SUBJECTS = 2  # For each dimension. Fewer cannot show which axes later people will need.
 _AUTO_CEILING = 500  # Principal components that `auto` looks at.
 _AUTO_ENERGY = 0.95
 _AUTO_TRAILING = 0.1  # The smallest within-class eigenvalue that `auto` accepts, over their mean.
@@ -22,6 +25,7 @@ _AUTO_TRAILING = 0.1  # The smallest within-class eigenvalue that `auto` accepts
 @dataclass(frozen=True)
 class Preset:
     descriptor: str
+    for_vectors: str | None  # The descriptor, where the source has no images.
     code_length: int
     efm1_dims: int
     shrinkage: float  # Added to each of Σw's eigenvalues, as a share of their sum.
@@ -29,8 +33,10 @@ class Preset:
 
 
 PRESETS = {
-    "paper": Preset("pixels", code_length=44, efm1_dims=50, shrinkage=0.0, unit_length=False),
-    "accurate": Preset("gabor", code_length=128, efm1_dims=500, shrinkage=5e-4, unit_length=True),
+    "paper": Preset("pixels", None, code_length=44, efm1_dims=50, shrinkage=0.0, unit_length=False),
+    "accurate": Preset(
+        "gabor", "embeddings", code_length=128, efm1_dims=500, shrinkage=5e-4, unit_length=True
+    ),
 }
 
 
@@ -43,13 +49,16 @@ class Support:
     subjects: int  # L
     pca_rank: int
     within_rank: int  # n − L at most.
+    width: int
+    trained: bool  # Whether the features tell people apart already, as embeddings do.
 
     @classmethod
-    def of(cls, labels: np.ndarray, width: int) -> "Support":
+    def of(cls, labels: np.ndarray, width: int, trained: bool = False) -> "Support":
         """From each image's label (−1 for none)."""
         counts = np.unique(labels[labels >= 0], return_counts=True)[1]
         within = int((counts - 1).sum())
-        return cls(len(labels), int((labels < 0).sum()), len(counts), min(len(labels) - 1, width), within)
+        rank = min(len(labels) - 1, width)
+        return cls(len(labels), int((labels < 0).sum()), len(counts), rank, within, width, trained)
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,8 @@ class Design:
     borrowing: float  # The share of the total scatter that stands in for a Σw of few samples.
     unlabelled: float  # The share of images that only the PCA has seen.
     unit_length: bool
+    least_axes: int = 0  # Where the PCA gives fewer, seeded axes from outside its span make up the number.
+    blend: float | None = None  # For embeddings, whose axes are all kept: how far Σw whitens them.
 
 
 def plan(recipe: Recipe, support: Support, strict: bool = True) -> Design:
@@ -76,6 +87,15 @@ def plan(recipe: Recipe, support: Support, strict: bool = True) -> Design:
                 f"--{name} {typed} is more than this data supports for {method}: use 1 to {most}"
             )
         return min(typed, most)
+
+    unlabelled = support.unlabelled / support.images if preset.shrinkage else 0.0
+    if support.trained and method in ("efm1", COSINE):
+        most = min(support.width, MAX_CODE_LENGTH)
+        dims = choose("pca-dims", None if recipe.pca_dims == "auto" else recipe.pca_dims, most, most)
+        repeated = min(support.subjects, support.within_rank)
+        blend = _MOST_BLEND * repeated / (repeated + _HALF_BLEND_SUBJECTS)
+        length = choose("code-length", recipe.code_length, dims, dims)
+        return Design(method, dims, dims, length, 0.0, 0.0, unlabelled, preset.unit_length, dims, blend)
 
     # Σw is badly conditioned well before its rank runs out, so presets stop halfway. Shrinkage mends that.
     rank, within = support.pca_rank, support.pca_rank if preset.shrinkage else support.within_rank
@@ -105,14 +125,23 @@ def plan(recipe: Recipe, support: Support, strict: bool = True) -> Design:
         most = min(whiten, MAX_CODE_LENGTH, (support.images if preset.shrinkage else support.subjects) - 1)
         length = choose("code-length", recipe.code_length, preset.code_length, most)
     borrowing = 1 / (1 + support.within_rank) if preset.shrinkage else 0.0
-    unlabelled = support.unlabelled / support.images if preset.shrinkage else 0.0
-    return Design(method, dims, whiten, length, preset.shrinkage, borrowing, unlabelled, preset.unit_length)
+    # A few images span few axes, on which anyone may look like anyone. What lies outside tells a stranger.
+    fills = (
+        preset.shrinkage and method in ("efm1", WHITENED_PCA) and not (recipe.code_length or recipe.pca_dims)
+    )
+    least = min(preset.code_length, support.width) if fills else 0
+    length = max(length, least)
+    return Design(
+        method, dims, whiten, length, preset.shrinkage, borrowing, unlabelled, preset.unit_length, least
+    )
 
 
 def _method(recipe: Recipe, support: Support, strict: bool) -> str:
     if support.pca_rank < 1:
-        raise InputError("fitting needs at least two images")
+        raise TooFewImagesError("fitting needs at least two images")
     method = recipe.method or "efm1"
+    if support.trained and method == "efm1":
+        return method if support.within_rank else COSINE
     if method == "eigenfaces" or (support.within_rank and support.subjects > 1):
         return method
     if not support.within_rank and recipe.preset == "accurate" and (recipe.method is None or not strict):
@@ -125,8 +154,16 @@ def _method(recipe: Recipe, support: Support, strict: bool) -> str:
 
 def settle(recipe: Recipe, support: Support, pca: Pca, scatter: Scatter, strict: bool = True) -> Design:
     """The final dimensions, given the spectra: duplicates lower the ranks, and `auto` gets its value."""
-    support = replace(support, pca_rank=min(support.pca_rank, len(pca.variances)))
+    support = replace(support, pca_rank=min(support.pca_rank, int(np.count_nonzero(pca.variances))))
     design = plan(recipe, support, strict)
+    if design.blend is not None:
+        short = PRESETS[recipe.preset].code_length
+        shown = support.subjects >= _COMPACT_SUBJECTS * support.width and _energetic(pca.variances) <= short
+        return (
+            replace(design, code_length=min(short, design.code_length))
+            if shown and not recipe.code_length
+            else design
+        )
     if design.method != "eigenfaces":
         rank = int((scatter.spectrum(design.pca_dims) > 1e-12 * pca.variances[0]).sum())
         if rank < min(design.pca_dims, support.within_rank):

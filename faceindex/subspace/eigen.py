@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from faceindex.errors import InputError
+from faceindex.errors import InputError, TooFewImagesError
 from faceindex.subspace.linear import fix_signs
 
 Eigenpairs = tuple[np.ndarray, np.ndarray]  # Values in falling order, and vectors as columns.
@@ -30,9 +30,16 @@ class Pca:
         """Keeps the axes along which the rows really vary, at unit length and with fixed signs."""
         real = scatters > _NOISE * max(scatters[:1].sum(), _NOISE * count * float(mean @ mean))
         if not real.any():
-            raise InputError("the images are all identical, so there is nothing to learn from them")
+            raise TooFewImagesError("the images are all identical, so there is nothing to learn from them")
         axes = axes[:, real]
         return cls(mean, fix_signs(axes / np.linalg.norm(axes, axis=0)), scatters[real] / (count - 1))
+
+    def completed(self, count: int) -> "Pca":
+        """With seeded axes, of no variance, up to that many: rows that come later may vary along any."""
+        if (known := self.axes.shape[1]) >= count:
+            return self
+        rest = np.linalg.qr(_filled(self.axes, count))[0][:, known:]
+        return Pca(self.mean, np.hstack([self.axes, rest]), np.pad(self.variances, (0, count - known)))
 
 
 def uses_lanczos(size: int, count: int) -> bool:

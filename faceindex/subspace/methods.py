@@ -3,13 +3,13 @@
 import numpy as np
 
 from faceindex.subspace.design import FISHER_METHODS, Design
-from faceindex.subspace.eigen import leading
+from faceindex.subspace.eigen import Pca, leading
 from faceindex.subspace.linear import fix_signs
 from faceindex.subspace.scatter import Scatter
 
 
-def transformation(design: Design, scatter: Scatter, variances: np.ndarray) -> np.ndarray:
-    """The matrix (pca_dims, code_length) after PCA, with the method's metric folded in."""
+def transformation(design: Design, scatter: Scatter, pca: Pca) -> np.ndarray:
+    """The matrix (axes, code_length) after PCA, with the method's metric folded in."""
     dims = design.pca_dims
     if design.method == "eigenfaces":
         return np.eye(dims)
@@ -19,14 +19,23 @@ def transformation(design: Design, scatter: Scatter, variances: np.ndarray) -> n
     # Axes ordered by Σb + Σw are those of Σb where Σw whitens to I, and otherwise go on past L − 1.
     within = scatter.factor[:dims, :dims].T @ scatter.factor[:dims, :dims]
     total = (1 - design.unlabelled) * (scatter.between[:dims, :dims] + within)
-    total += design.unlabelled * np.diag(variances[:dims])
-    if design.shrinkage:
+    total += design.unlabelled * np.diag(pca.variances[:dims])
+    if design.blend is not None:
+        scale = design.blend * dims / max(np.trace(within), np.finfo(np.float32).tiny)
+        values, axes = leading(scale * within + (1 - design.blend) * np.eye(dims), dims)
+    elif design.shrinkage:
         values, axes = leading((1 - design.borrowing) * within + design.borrowing * total, dims)
     else:
         values, axes = scatter.within(dims)  # Eq. 19
     whitening = (axes * _inverse_roots(values, design.shrinkage))[:, : design.whiten_dims]  # Eq. 18, 25
     rotation = leading(whitening.T @ total @ whitening, design.code_length)[1]  # Eq. 20–21, 26–27
     matrix = fix_signs(whitening @ rotation)  # Eq. 22, 28
+    if (spare := design.least_axes - dims) > 0:
+        # They stand for every direction outside the PCA's span, each taken to vary as Σw's average one does.
+        weight = np.sqrt((len(pca.mean) - dims) / spare / values.mean())
+        return np.block(
+            [[matrix, np.zeros((dims, spare))], [np.zeros((spare, dims)), weight * np.eye(spare)]]
+        )
     return matrix / np.linalg.norm(matrix, axis=0) if design.method == "fisherfaces" else matrix
 
 

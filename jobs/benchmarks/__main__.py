@@ -11,7 +11,7 @@ from faceindex.kernels.compiling import cpu_features
 from jobs.benchmarks.common import DATA
 
 SPEED = ("search", "single", "all_probe", "pca", "end_to_end", "paper_size", "start_up", "descriptor")
-REAL_DATA = ("accuracy", "strangers", "honesty", "scenes", "naming")
+REAL_DATA = ("accuracy", "embeddings", "strangers", "growth", "honesty", "scenes", "naming", "crops")
 LONG = ("operations", "scale")
 # What holds each library that either side uses to the instructions of a Haswell.
 AVX2 = {

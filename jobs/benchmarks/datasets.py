@@ -32,9 +32,14 @@ class Builder:
     def __init__(self, folder):
         self.folder, self.numbers = folder, itertools.count()
 
+    def source(self, faces, labels, **others):
+        """A Zarr group of faces or vectors."""
+        group = zarr.create_group(path := self.folder / f"source-{next(self.numbers)}")
+        group.create_array("images" if faces.ndim == 3 else "vectors", data=faces)
+        group.create_array("subjects", shape=labels.shape, dtype=str)[:] = labels.astype(str)
+        for name, values in others.items():
+            group.create_array(name, data=values)
+        return path
+
     def __call__(self, faces, labels, **options):
-        path = self.folder / str(next(self.numbers))
-        group = zarr.create_group(path / "source")
-        group.create_array("images", data=faces)
-        group.create_array("subjects", data=labels)
-        return faceindex.build(path / "source", path / "index", **options)
+        return faceindex.build(self.source(faces, labels), self.folder / str(next(self.numbers)), **options)

@@ -10,7 +10,7 @@ from jobs.benchmarks.datasets import Builder, places, read
 def measure(build, faces, labels, enrolled, splits):
     """The shares of strangers named, of enrolled probes rightly named, and of non-faces named."""
     strangers, probes, others = [], [], []
-    for seed in range(splits):
+    for seed in range(100, 100 + splits):
         random = np.random.default_rng(seed)
         member = np.isin(labels, random.choice(labels.max() + 1, enrolled, replace=False))
         gallery = member & (places(labels, random) < 5)
@@ -30,7 +30,7 @@ def measure(build, faces, labels, enrolled, splits):
 def run(data):
     with scratch() as folder:
         build = Builder(folder)
-        for name, enrolled in (("orl", 25), ("yaleb", 12)):
+        for name, enrolled in (("orl", 25), ("yaleb", 12), ("orl", 3), ("yaleb", 3)):
             rates = measure(build, *read(data, name), enrolled, 20)
             print(
                 "  {}, {} enrolled: strangers named {:.1%}; right name {:.1%}; non-faces named {:.1%}".format(

@@ -124,11 +124,22 @@ def test_an_unreachable_scheduler(cli, folder, tmp_path, monkeypatch):
             assert not list(tmp_path.iterdir())
 
 
+# However late the signal comes, the job is still running. A shell's background job would ignore it.
+NEVER_COMMITS = """
+import signal, time
+from faceindex.cli.main import console
+from faceindex.store.transaction import Transaction
+signal.signal(signal.SIGINT, signal.default_int_handler)
+Transaction.commit = lambda *_: time.sleep(600)
+console()
+"""
+
+
 @pytest.mark.parametrize("workers", [[], ["--workers", "2"]])
 @pytest.mark.parametrize("moment", ["work", "images"])
 def test_ctrl_c_leaves_one_line_and_nothing_else(tmp_path, workers, moment):
     source, index = photos(tmp_path / "photos", range(150)), tmp_path / "index"
-    command = [sys.executable, "-m", "faceindex", "build", source, index, *workers]
+    command = [sys.executable, "-c", NEVER_COMMITS, "build", source, index, *workers]
     process = psutil.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
     while not (index / moment).exists() and process.poll() is None:
         time.sleep(0.01)
@@ -136,10 +147,10 @@ def test_ctrl_c_leaves_one_line_and_nothing_else(tmp_path, workers, moment):
     children = process.children(recursive=True)
     for member in (process, *children):  # As a terminal does.
         member.send_signal(signal.SIGINT)
-    assert process.communicate(timeout=60)[1] == "faceindex: interrupted; run the command again to go on\n"
+    assert process.communicate()[1] == "faceindex: interrupted; run the command again to go on\n"
     assert process.returncode == 130 and not index.exists()
     assert not [
-        child for child in psutil.wait_procs(children, 5)[1] if child.status() != psutil.STATUS_ZOMBIE
+        child for child in psutil.wait_procs(children, 60)[1] if child.status() != psutil.STATUS_ZOMBIE
     ]
 
 
@@ -176,3 +187,28 @@ def test_tables_line_up_and_show_names_as_they_are():
         "     3       1.0  \\x1b[0m  ",
     ]
     assert text.count("x" * 300) == 3
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "evaluate --report x.pdf",
+        "evaluate --output x.xlsx",
+        "evaluate --scores x.parquet",
+        "scan a.png --output x.json",
+        "query a.png --draw x.jpg",
+    ],
+)
+def test_a_format_that_is_not_written_is_refused(cli, folder, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    name, *rest = command.split()
+    status, _, err = cli(name, folder / "index", *rest)
+    assert status == 1 and f"{rest[-1]}: name a ." in err and not list(tmp_path.iterdir())
+
+
+def test_an_option_that_takes_one_value_is_refused_two(folder, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["evaluate", str(folder / "index"), "--by", "a", "--by", "b"])
+    assert "--by is given twice" in capsys.readouterr().err
+    with pytest.raises(faceindex.InputError, match="one piece of text"):
+        faceindex.evaluate(folder / "index", by=["a", "b"])

@@ -4,6 +4,7 @@ import csv
 from fractions import Fraction
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import example, given, settings
@@ -79,7 +80,13 @@ def test_every_metric_equals_brute_force(
         patch.setattr("faceindex.stages.searches._GALLERY_ROWS", block)
         patch.setattr("faceindex.stages.searches._PROBE_ROWS", (block, block))
         patch.setattr("faceindex.stages.searches._PAIRED_ROWS", (block, block))
-        asked = {"match": match, "max_rank": max_rank, "probes": source, "output": folder / "out.parquet"}
+        asked = {
+            "match": match,
+            "max_rank": max_rank,
+            "probes": source,
+            "distractors": distractors,
+            "output": folder / "out.parquet",
+        }
         result = faceindex.evaluate(folder / "index", as_indexed=True, client=client, **asked)
 
     expected, genuine, impostor = brute_force(items[:100], probes, match, max_rank)
@@ -127,8 +134,8 @@ def test_a_sample_of_impostor_pairs_gives_nearly_the_same_rate(client, tmp_path,
         group(tmp_path / "v", labels, vectors=clusters(labels)), tmp_path / "index", client=client
     )
     exact = faceindex.evaluate(tmp_path / "index", as_indexed=True, client=client)
-    monkeypatch.setattr("faceindex.evaluation.cross_fit.EXACT_PAIRS", 10**6)
-    monkeypatch.setattr("faceindex.evaluation.cross_fit.SAMPLED_PAIRS", 10**5)
+    monkeypatch.setattr("faceindex.evaluation.all_probes.EXACT_PAIRS", 10**6)
+    monkeypatch.setattr("faceindex.evaluation.all_probes.SAMPLED_PAIRS", 10**5)
     sampled = faceindex.evaluate(tmp_path / "index", as_indexed=True, client=client)
     assert sampled["pairs"]["sampled"] and sampled["pairs"]["genuine"] == exact["pairs"]["genuine"] == 3600
     assert sampled["eer"] == pytest.approx(exact["eer"], abs=0.004) and sampled["cmc"] == exact["cmc"]
@@ -208,3 +215,38 @@ def test_an_index_without_mates_reports_no_rates(client, tmp_path):
         None,
         12,
     )
+
+
+@pytest.mark.parametrize("as_indexed", [True, False])
+def test_unlabelled_faces_are_left_out_unless_they_are_distractors(tmp_path, as_indexed):
+    labels = np.arange(400) // 8
+    names = np.where(np.arange(400) % 8 < 3, labels.astype(str), "")
+    faceindex.build(group(tmp_path / "v", names, vectors=clusters(labels, 64, 0.3)), tmp_path / "index")
+    alone, among = (
+        faceindex.evaluate(tmp_path / "index", as_indexed=as_indexed, distractors=flag)
+        for flag in (None, True)
+    )
+    assert (alone["rank1"], alone["unlabelled"], alone["distractors"]) == (1, 250, 0)
+    assert alone["at_index_threshold"]["fpir"] < 0.03 and alone["pairs"]["impostor"] <= 150 * 147
+    assert among["rank1"] < 0.5 and among["distractors"] == 250
+    probes = group(tmp_path / "p", vectors=clusters(labels, 64, 0.3, seed=1))
+    with pytest.raises(faceindex.InputError, match="--distractors"):
+        faceindex.evaluate(tmp_path / "index", probes=probes)
+    assert faceindex.evaluate(tmp_path / "index", probes=probes, distractors=True)["non_mated"] == 400
+
+
+def test_output_is_csv_if_its_name_says_so(tmp_path):
+    photos(tmp_path / "photos")
+    columns = {"path": [f"photos/p{s}/{i}.png" for s in range(8) for i in range(4)], "=tags": [[1, 2]] * 32}
+    pq.write_table(
+        pa.table(columns | {"subject": [f"={s}" for s in range(8) for _ in range(4)]}), tmp_path / "m.pq"
+    )
+    faceindex.build(tmp_path / "m.pq", tmp_path / "index", **QUICK)
+    for name in ("out.CSV", "out.parquet"):
+        faceindex.evaluate(tmp_path / "index", output=tmp_path / name)
+    with open(tmp_path / "out.CSV", encoding="utf-8", newline="") as file:
+        table = list(csv.DictReader(file))
+    assert (table[0]["subject"], table[0]["'=tags"]) == ("'=0", "[1, 2]")
+    assert [float(row["mate_distance"]) for row in table] == pq.read_table(tmp_path / "out.parquet")[
+        "mate_distance"
+    ].to_pylist()

@@ -143,7 +143,7 @@ def state():
     return copy.deepcopy(dask.config.config), dict(os.environ), sys.modules["__main__"]
 def work(index):
     for number in range(int(sys.argv[1])):
-        size = len(faceindex.add("more", index, id_prefix=f"{number}/", **eval(sys.argv[2])))
+        size = len(faceindex.add(f"more/{number}", index, **eval(sys.argv[2])))
     return size
 import faceindex.stages.update
 before = state()
@@ -153,7 +153,8 @@ print(*ThreadPoolExecutor(3).map(work, "abc"), state() == before)
 
 @pytest.mark.parametrize(("calls", "options"), [(15, {}), (2, {"workers": 1})])
 def test_threads_each_add_to_their_own_index_and_leave_the_process_as_it_was(tmp_path, calls, options):
-    photos(tmp_path / "more", [20, 21], [0, 1])
+    for number in range(calls):
+        photos(tmp_path / "more" / str(number), [20, 21], [2 * number, 2 * number + 1])
     for name in "abc":
         faceindex.build(photos(tmp_path / "photos"), tmp_path / name, **QUICK)
     command = [sys.executable, "-c", THREADS, str(calls), repr(options)]

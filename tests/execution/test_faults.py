@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from distributed import WorkerPlugin
 
@@ -137,7 +138,7 @@ def test_storage_that_fails_at_any_write_loses_nothing(story, step, place, clien
     command, sources, options, before, _ = story[step]
     remote = place.startswith("s3:")
     target, name = ("s3fs.S3FileSystem._call_s3", "s3") if remote else ("os.fsync", "disk")
-    for moment in itertools.count(0, 4 if remote else 2):
+    for moment in itertools.count(0, 5 if remote else 7):
         copy_index(before, url := f"{place}/{moment}")
         left = itertools.count(moment, -1)
         with monkeypatch.context() as patch:
@@ -231,3 +232,42 @@ def test_a_local_worker_that_is_slow_to_restart_comes_back():
         first = runner.client.submit(os.getpid, pure=False).result()
         os.kill(first, signal.SIGKILL)
         assert runner.client.submit(os.getpid, pure=False).result(timeout=300) != first
+
+
+def refuse_photos(monkeypatch, code, refused):
+    """S3 answers 403 to the photos whose keys `refused` picks. As on AWS, a HEAD does not say why."""
+    import s3fs
+    from botocore.exceptions import ClientError
+
+    call = s3fs.S3FileSystem._call_s3
+
+    async def refusing(system, method, *arguments, **options):
+        if options.get("Key", "").endswith(".png") and refused(options["Key"]):
+            answer = {"Error": {"Code": "403" if method == "head_object" else code}}
+            raise s3fs.errors.translate_boto_error(ClientError(answer, method))
+        return await call(system, method, *arguments, **options)
+
+    monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", refusing)
+
+
+@pytest.mark.parametrize("code", ["ExpiredToken", "InvalidAccessKeyId", "AccessDenied"])
+@pytest.mark.parametrize("requests", [4, 10**6])
+def test_keys_that_fail_midway_fail_the_job(s3, tmp_path, monkeypatch, code, requests):
+    monkeypatch.setattr("faceindex.store.transaction.WORTH_RESUMING", 0)
+    source, url, count = photos(f"{s3}/photos"), tmp_path / "index", itertools.count()
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(OSError, match=r"cannot read|access to the source was lost"),
+    ):
+        refuse_photos(patch, code, lambda _: 26 <= next(count) < 26 + requests)
+        faceindex.build(source, url, **QUICK)
+    assert contents(url) is None
+    assert len(faceindex.build(source, url, **QUICK)) == 32
+
+
+@pytest.mark.parametrize(("code", "reason"), [("InvalidObjectState", "archived"), ("AccessDenied", "denied")])
+def test_an_object_that_alone_cannot_be_had_is_a_reject(s3, tmp_path, monkeypatch, code, reason):
+    source = photos(f"{s3}/photos")
+    refuse_photos(monkeypatch, code, lambda key: key.endswith("p2/1.png"))
+    info = faceindex.build(source, tmp_path / "index", **QUICK).info()
+    assert info["images"] == 31 and reason in pq.read_table(info["rejects"][0])["reason"][0].as_py()

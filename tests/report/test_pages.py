@@ -35,7 +35,8 @@ def evaluation(**changes):
     return {
         "index": "s3://faces/" + MARKUP + "deep/" * 20, "synthetic": False, "protocol": "cross-fitted",
         "match": "nearest", "preset": "paper", "method": "efm1", "descriptor": "pixels", "code_length": 44,
-        "images": 5268, "subjects": 2903, "distractors": 12, "probes": 3201, "non_mated": 5268,
+        "images": 5268, "subjects": 2903, "unlabelled": 12, "distractors": 12,
+        "probes": 3201, "non_mated": 5268,
         "duplicates": 3, "rejected": 1, "max_rank": 100, "rank1": 0.625, "rank1_interval": [0.6, 0.65],
         "cmc": (1 - 0.375 / np.sqrt(np.arange(1, 101))).tolist(), "map": 0.512, "eer": 0.064,
         "pairs": {"genuine": 9000, "impostor": 10**8, "sampled": True},

@@ -189,3 +189,19 @@ def test_published_sets_load_as_they_are(data, ingest, name, images, subjects):
     _, loaded = ingest(data / name)
     assert loaded.data.shape == (images, 96, 64) and not loaded.rejects
     assert len(loaded.entries["subject"].unique()) == subjects
+
+
+def test_bins_and_snapshots_are_no_people(root, write, ingest):
+    bins = [
+        "#recycle",
+        "#snapshot",
+        "@Recycle",
+        "@Recently-Snapshot",
+        "~snapshot",
+        "RECYCLER",
+        "@GMT-2024.01.01-00.00.00",
+    ]
+    people = ["#1", "@ann", "Snapshot", "Trash"]
+    write(root, {f"{name}/a/1.png": 0 for name in bins} | {f"{name}/1.png": 1 for name in people})
+    write(root, {"Trash/Network Trash Folder/2.png": 2})
+    assert ingest(root)[1].entries["subject"].to_pylist() == people

@@ -193,3 +193,32 @@ def test_web_urls(tmp_path, write, ingest, face):
         server.shutdown()
     assert (loaded.data == [face(0)]).all()
     assert loaded.rejects["reason"].to_pylist() == ["the file is missing", "the server answers HTTP 403"]
+
+
+def test_celebas_columns_say_where_the_face_is(listed):
+    entries = listed(
+        "path,x_1,y_1,width,height,lefteye_x,lefteye_y,righteye_x,righteye_y,nose_x\na,1,2,3,4,5,6,7,8,9\n"
+    )
+    assert entries.select(["_box", "_eyes", "nose_x"]).to_pylist() == [
+        {"_box": [1, 2, 3, 4], "_eyes": [5, 6, 7, 8], "nose_x": "9"}
+    ]
+
+
+@pytest.mark.parametrize(
+    "columns",
+    ["x1,y1,x2,y2", "Left,Top,width,height", "xmin,ymin,xmax,ymax", "bbox_x,bbox_y,w,h", "bbox,a,b,c"],
+)
+def test_other_ways_to_give_a_box_are_refused_by_name(listed, columns):
+    with pytest.raises(InputError, match=f"'{columns.split(',')[0]}'.* may say where the face is"):
+        listed(f"path,{columns}\na,1,2,3,4\n")
+    renamed = ",".join(f"old_{name}" for name in columns.split(","))
+    assert listed(f"path,{renamed}\na,1,2,3,4\n")["_box"].to_pylist() == [None]
+
+
+@pytest.mark.parametrize(
+    "written", ["Zoe\u0308 Li", "Zoë\xa0Li", "Zoë\tLi\0", "\x1b[32mZoë Li\x1b[0m", "\ufeffZoë \u200bLi"]
+)
+def test_a_name_has_one_spelling(listed, written):
+    assert listed({"path": ["a", "b"], "subject": [written, "\u200b"]})[
+        "subject"
+    ].drop_null().to_pylist() == ["Zoë Li"]

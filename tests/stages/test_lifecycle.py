@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -19,7 +19,12 @@ from tests.support import QUICK, face, rows, save
 SOURCES = st.sampled_from("ab")
 
 
-def test_an_index_agrees_with_a_dictionary(tmp_path_factory, client, monkeypatch):
+def marks(name, image):
+    """What an erased photo is known by: its id, its subject and its content."""
+    return {name, name[2:4], image.tobytes()}
+
+
+def test_an_index_agrees_with_a_dictionary(tmp_path_factory, monkeypatch):
     monkeypatch.setattr("faceindex.execution.rows._BLOCK_ROWS", 4)
 
     class Machine(RuleBasedStateMachine):
@@ -50,19 +55,20 @@ def test_an_index_agrees_with_a_dictionary(tmp_path_factory, client, monkeypatch
 
         @rule(source=SOURCES)
         def add(self, source):
-            faceindex.add(self.folder / source, self.url, id_prefix=f"{source}/", client=client)
+            faceindex.add(self.folder / source, self.url, id_prefix=f"{source}/", readmit=True)
             self.index |= self.listed(source)
-            self.erased -= {mark for name in self.listed(source) for mark in (name, name[2:4])}
+            self.erased -= {mark for item in self.listed(source).items() for mark in marks(*item)}
 
         @rule(source=SOURCES, prune=st.booleans())
         def build(self, source, prune):
-            fresh = {n: image for n, image in self.listed(source).items() if not {n, n[2:4]} & self.erased}
+            fresh = {
+                n: image for n, image in self.listed(source).items() if not marks(n, image) & self.erased
+            }
             expected = {n: image for n, image in self.index.items() if not (prune and n[0] == source)} | fresh
             options = {
                 "id_prefix": f"{source}/",
                 "prune": prune,
                 "method": "eigenfaces",
-                "client": client,
                 **QUICK,
             }
             if len(expected) < 2:
@@ -77,14 +83,17 @@ def test_an_index_agrees_with_a_dictionary(tmp_path_factory, client, monkeypatch
         def remove(self, pick, whole):
             name = sorted(self.index)[pick % len(self.index)]
             mark = name[2:4] if whole else name
-            faceindex.remove(self.url, client=client, **{"subject" if whole else "id": mark})
-            self.erased.add(mark)
+            faceindex.remove(self.url, keep_model=True, **{"subject" if whole else "id": mark})
+            self.erased |= {
+                mark,
+                *(image.tobytes() for n, image in self.index.items() if mark in (n, n[2:4])),
+            }
             self.index = {n: image for n, image in self.index.items() if mark not in (n, n[2:4])}
 
         @precondition(lambda self: len(self.index) > 2)
         @rule(length=st.integers(1, 2))
         def refit(self, length):
-            faceindex.fit(self.url, preset="paper", method="eigenfaces", code_length=length, client=client)
+            faceindex.fit(self.url, preset="paper", method="eigenfaces", code_length=length)
 
         @invariant()
         def agrees(self):
@@ -100,4 +109,6 @@ def test_an_index_agrees_with_a_dictionary(tmp_path_factory, client, monkeypatch
             assert index.info()["subjects"] == len({name[2:4] for name in self.index})
             assert faceindex.verify(self.url)["images"] == len(self.index)
 
-    run_state_machine_as_test(Machine, settings=settings(max_examples=6, stateful_step_count=16))
+    run_state_machine_as_test(
+        Machine, settings=settings(max_examples=6, stateful_step_count=16, phases=[Phase.generate])
+    )

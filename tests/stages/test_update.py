@@ -123,16 +123,21 @@ def test_a_filter_holds_for_one_run_and_naming_for_all(build, url):
 def test_add_reads_only_what_is_new_and_keeps_sources_apart(build, source, url, tmp_path, work, client):
     build(**QUICK)
     before, more = rows(url), photos(tmp_path / "more", [7, 8], [0, 9])
+    save(more / "p7" / "0.png", face(6, 0))
     with pytest.raises(InputError, match=r"'p7/0.png' already belongs .* --id-prefix"):
         faceindex.add(more, url, client=client)
     index = faceindex.add(more, url, id_prefix="more/", client=client)
-    assert (len(index), index.info()["subjects"], work["read"]) == (36, 9, 36)
+    assert (len(index), index.info()["subjects"], work["read"]) == (
+        36,
+        9,
+        37,
+    )  # One was read to compare the sources.
     assert (
         before.items() <= rows(url).items()
-        and rows(url)["more/p7/0.png"]["code"] == before["p7/0.png"]["code"]
+        and rows(url)["more/p7/0.png"]["code"] == before["p6/0.png"]["code"]
     )
     save(more / "p8" / "0.png", face(1, 1))
-    assert faceindex.add(more, url, client=client).changes["replaced"] == 1 and work["read"] == 37
+    assert faceindex.add(more, url, client=client).changes["replaced"] == 1 and work["read"] == 38
     assert rows(url)["more/p8/0.png"]["code"] == before["p1/1.png"]["code"]
     assert len(build(size="20x20", prune=True)) == 36  # The other source is framed anew too.
 
@@ -154,16 +159,16 @@ def test_remove_erases_from_storage_and_keeps_out(build, source, url, tmp_path, 
         return [any(trace in data for data in [*files(url).values(), *tables]) for trace in traces]
 
     assert all(found())
-    changes = faceindex.remove(url, subject="erased-person", client=client).changes
+    changes = faceindex.remove(url, subject="erased-person", keep_model=True, client=client).changes
     assert (changes["removed"], changes["trained_on"]) == (4, True) and not any(found())
-    assert faceindex.remove(url, subject="erased-person", client=client).changes["removed"] == 0
+    assert faceindex.remove(url, subject="erased-person", keep_model=True).changes["removed"] == 0
     faceindex.fit(url, client=client)
     assert (
         model not in files(url)
         and not faceindex.remove(url, subject="erased-person", client=client).changes["trained_on"]
     )
     assert build().changes["kept_out"] == 5 and not any(found())
-    assert len(faceindex.add(source, url, client=client)) == 32
+    assert len(faceindex.add(source, url, readmit=True, client=client)) == 32
     assert not faceindex.remove(url, id="erased-person/0.png", client=client).changes["trained_on"]
     with pytest.raises(InputError, match="no subject 'nobody'"):
         faceindex.remove(url, subject=["p0", "nobody"], client=client)

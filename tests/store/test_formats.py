@@ -24,7 +24,8 @@ def test_a_stored_index_still_answers_and_takes_changes(version, tmp_path, clien
     scene = cv2.copyMakeBorder(cv2.imread(str(tmp_path / "p1-0.png"), 0), *[40] * 4, cv2.BORDER_REPLICATE)
     assert np.allclose(faceindex.scan(index, scene)[0]["faces"][0]["box"], [40, 40, 64, 96], atol=12)
 
+    assert faceindex.evaluate(url, client=client)["code_length"] == len(stored["p2/0.png"]["code"])
     faceindex.add(photos(tmp_path / "more", [9], size=(64, 96)), url, client=client)
-    assert faceindex.remove(url, subject="p0", client=client).changes["trained_on"]
+    assert faceindex.remove(url, subject="p0", keep_model=True, client=client).changes["trained_on"]
     assert rows(url)["p2/0.png"] == stored["p2/0.png"]
     assert len(faceindex.fit(url, client=client)) == faceindex.evaluate(url, client=client)["probes"] == 12

@@ -20,6 +20,7 @@ class Descriptor(Protocol):
     of_images: bool = True  # Then its features are uint8, so one integer Gram matrix serves them all.
     stored: bool = True  # Whether features cost enough to be kept beside the faces.
     pictorial: bool = False  # Whether an axis of features can be shown as a picture of a face.
+    trained: bool = False  # Whether its features tell people apart already, so that a fit only adjusts them.
     steady: bool = False  # Whether folds of the default recipe may share one PCA, however few the images.
 
     def length(self, shape: Shape) -> int:

@@ -1,0 +1,83 @@
+"""Giving each probe a model that its label did not inform."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from faceindex.execution.rows import Rows, Shuffled
+from faceindex.execution.runner import Runner, task
+from faceindex.model import Model
+from faceindex.sources.entries import DIGEST
+from faceindex.stages.describe import stored_features
+from faceindex.stages.fitter import Fitter, Training, encoded
+from faceindex.stages.people import People
+from faceindex.store.codes import read_codes
+from faceindex.store.objects import Store
+from faceindex.store.snapshot import Snapshot
+from faceindex.store.tables import read_table
+from faceindex.store.training_set import in_training_set
+from faceindex.subspace.projection import Projection
+
+STORED = -1  # In place of a fold: the index's own model may score this probe.
+
+
+class Folds(NamedTuple):
+    training: np.ndarray  # The fold of each training row.
+    probes: np.ndarray  # The fold that each probe's model must leave out, or STORED.
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    """An index's rows, their model, and the means to fit it again without a fold."""
+
+    fitter: Fitter
+    projection: Projection
+    features: Rows
+    codes: Rows  # By that projection.
+    people: People
+    trained: np.ndarray  # Whether each row was in its training set.
+
+    @classmethod
+    def of_index(
+        cls, runner: Runner, store: Store, snapshot: Snapshot, model: Model, catalog: pa.Table, people: People
+    ) -> "CrossFit":
+        assert snapshot.fit
+        features = stored_features(store, snapshot, model.descriptor)
+        parts = [task(read_codes, store, segment.codes) for segment in snapshot.segments]
+        codes = Rows(parts, [segment.rows for segment in snapshot.segments], model.code_length, True)
+        trained = in_training_set(read_table(store, snapshot.fit.training_set), catalog, DIGEST)
+        training = Training(features.where(trained), people.subjects[trained], model.descriptor)
+        recipe = snapshot.fit.recipe
+        if snapshot.fit.outdated and recipe.preset == "accurate":
+            recipe = replace(recipe, code_length=model.code_length)  # A typed length gets no spare axes.
+        fitter = Fitter(runner, training, recipe, strict=False)
+        return cls(fitter, model.projection, features, codes, people, trained)
+
+    def by_image(self, probes: People) -> Folds:
+        """For searches for a mate: a probe's model has not seen that image."""
+        trained = self.people[self.trained]
+        folds = trained.image_folds()
+        return Folds(folds, _look_up(trained.duplicates, folds, probes.duplicates))
+
+    def by_subject(self, probes: People) -> Folds:
+        """For searches as a stranger: a probe's model has not seen that person."""
+        trained = self.people[self.trained]
+        folds = trained.subject_folds()
+        by_label = _look_up(trained.labels, folds, probes.labels)
+        by_duplicate = _look_up(trained.duplicates, folds, probes.duplicates)
+        return Folds(folds, np.where(by_label == STORED, by_duplicate, by_label))
+
+    def without(self, folds: Folds, fold: int) -> tuple[Projection, Rows | Shuffled]:
+        """The projection for a fold's probes, and every row's code by it."""
+        if fold == STORED:
+            return self.projection, self.codes
+        projection, codes = self.fitter.refit(folds.training != fold, self.projection.scale)
+        return projection, codes if self.trained.all() else encoded(self.features, projection)
+
+
+def _look_up(keys: np.ndarray, folds: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    table = np.full(max(keys.max(initial=0), wanted.max(initial=0)) + 1, STORED)
+    table[keys] = folds
+    return table[wanted]
