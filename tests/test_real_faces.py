@@ -92,3 +92,21 @@ def test_scan_names_no_more_strangers_than_asked(data, tmp_path):
     faces = datasets.read(data, "lfw")
     by_query, by_scan, *_ = crops.measure(datasets.Builder(tmp_path), data, *faces, 200, 800, fpir=0.1)
     assert 0.04 < by_scan < min(0.1, 1.4 * by_query)
+
+
+@pytest.mark.parametrize(
+    ("people", "labelled", "unlabelled"), [(8, 4, 2), (25, 2, 4), (27, 5, 0), (30, 3, 3)]
+)
+def test_unlabelled_photos_of_enrolled_people_are_named_and_strangers_are_not(
+    data, tmp_path, people, labelled, unlabelled
+):
+    (faces, labels), build, rates = datasets.read(data, "orl"), datasets.Builder(tmp_path), []
+    for random in map(np.random.default_rng, range(200, 204)):
+        member, place = np.isin(labels, random.permutation(40)[:people]), datasets.places(labels, random)
+        enrolled = member & (place < labelled + unlabelled)
+        index = build(faces[enrolled], np.where(place < labelled, labels.astype(str), "")[enrolled])
+        names = np.array([answer["subject"] for answer in index.identify(faces, k=1)])
+        asked = member & (place >= labelled) & (enrolled | (not unlabelled))
+        rates.append([(names == labels.astype(str))[asked].mean(), names[~member].astype(bool).mean()])
+    right, strangers = np.mean(rates, axis=0)
+    assert right > 0.7 and strangers < 0.04

@@ -18,6 +18,7 @@ from faceindex.store.objects import Store
 from faceindex.store.snapshot import Snapshot
 from faceindex.store.tables import read_table
 from faceindex.store.training_set import in_training_set
+from faceindex.subspace.design import rows_to_fit
 from faceindex.subspace.projection import Projection
 
 STORED = -1  # In place of a fold: the index's own model may score this probe.
@@ -48,10 +49,13 @@ class CrossFit:
         parts = [task(read_codes, store, segment.codes) for segment in snapshot.segments]
         codes = Rows(parts, [segment.rows for segment in snapshot.segments], model.code_length, True)
         trained = in_training_set(read_table(store, snapshot.fit.training_set), catalog, DIGEST)
-        training = Training(features.where(trained), people.subjects[trained], model.descriptor)
         recipe = snapshot.fit.recipe
         if snapshot.fit.outdated and recipe.preset == "accurate":
-            recipe = replace(recipe, code_length=model.code_length)  # A typed length gets no spare axes.
+            recipe = replace(
+                recipe, code_length=model.code_length
+            )  # With a typed length, it is fitted as it was.
+        trained[trained] = rows_to_fit(recipe, people.subjects[trained], model.descriptor.trained)
+        training = Training(features.where(trained), people.subjects[trained], model.descriptor)
         fitter = Fitter(runner, training, recipe, strict=False)
         return cls(fitter, model.projection, features, codes, people, trained)
 

@@ -22,6 +22,7 @@ from faceindex.store.objects import MODELS, Store, has_content
 from faceindex.store.snapshot import Fit, Segment, restore
 from faceindex.store.tables import to_parquet
 from faceindex.store.training_set import training_set_of
+from faceindex.subspace.design import rows_to_fit
 
 
 def fit(draft: Draft, recipe: Recipe, force: bool = False, strict: bool = True) -> None:
@@ -48,9 +49,9 @@ def fit(draft: Draft, recipe: Recipe, force: bool = False, strict: bool = True) 
     if result := draft.resume([checkpoint]).get(checkpoint):
         record = restore(Fit, result, recipe=recipe)
     else:
-        model, design = _fit_model(draft, recipe, descriptor, strict)
+        model, design, images = _fit_model(draft, recipe, descriptor, strict)
         names = write_model(draft.staging, model), draft.staging.write(MODELS, "parquet", training_set)
-        record = Fit(recipe, descriptor.name, design, draft.snapshot.images, *names)
+        record = Fit(recipe, descriptor.name, design, images, *names)
         write_checkpoint(draft.staging, checkpoint, asdict(record), list(names))
     draft.change(fit=record)
     draft.changes["fitted"] = True
@@ -63,15 +64,17 @@ def _learn_faces(store: Store, segments: tuple[Segment, ...]) -> dict[str, np.nd
 
 def _fit_model(
     draft: Draft, recipe: Recipe, descriptor: Descriptor, strict: bool
-) -> tuple[Model, dict[str, object]]:
+) -> tuple[Model, dict[str, object], int]:
     runner, store, people = draft.runner, draft.staging.store, People.of(draft.catalog)
     features = stored_features(store, draft.snapshot, descriptor)
-    fitter = Fitter(runner, Training(features, people.subjects, descriptor), recipe, strict)
+    trained = rows_to_fit(recipe, people.subjects, descriptor.trained)
+    fitter = Fitter(runner, Training(features, people.subjects, descriptor).where(trained), recipe, strict)
     with runner.step("Fitting"):
         fitted = fitter.fit()
-    codes, everyone = encoded(features, fitted.projection), np.ones(len(features), bool)
-    tail, floor = calibrate(CrossFit(fitter, fitted.projection, features, codes, people, everyone))
+    codes = encoded(features, fitted.projection)
+    tail, floor = calibrate(CrossFit(fitter, fitted.projection, features, codes, people, trained))
     face_space = (
         runner.result(task(_learn_faces, store, draft.snapshot.segments)) if descriptor.of_images else {}
     )
-    return Model(descriptor, fitted.projection, tail, fitted.radius, floor, face_space), asdict(fitted.design)
+    model = Model(descriptor, fitted.projection, tail, fitted.radius, floor, face_space)
+    return model, asdict(fitted.design), len(fitter.training.rows)

@@ -210,4 +210,4 @@ class Fitter:
             and recipe.preset == "accurate"
             and recipe.method in (None, "efm1")
         )
-        return default or len(rows) >= _SHARED_IMAGES
+        return bool(default and (self.training.labels >= 0).all()) or len(rows) >= _SHARED_IMAGES

@@ -17,6 +17,7 @@ COSINE = "cosine"  # The same, for embeddings.
 FISHER_METHODS = ("fisherfaces", "efm1", "efm2", WHITENED_PCA, COSINE)
 _MOST_BLEND, _HALF_BLEND_SUBJECTS = 0.3, 3  # Of Σw, beside the identity, in whitening embeddings.
 _COMPACT_SUBJECTS = 2  # For each dimension. Fewer cannot show which axes later people will need.
+_USEFUL_UNLABELLED = 1000  # Twice the default's PCA axes.
 _AUTO_CEILING = 500  # Principal components that `auto` looks at.
 _AUTO_ENERGY = 0.95
 _AUTO_TRAILING = 0.1  # The smallest within-class eigenvalue that `auto` accepts, over their mean.
@@ -130,10 +131,25 @@ def plan(recipe: Recipe, support: Support, strict: bool = True) -> Design:
         preset.shrinkage and method in ("efm1", WHITENED_PCA) and not (recipe.code_length or recipe.pca_dims)
     )
     least = min(preset.code_length, support.width) if fills else 0
-    length = max(length, least)
+    length = least if dims < least else length
     return Design(
         method, dims, whiten, length, preset.shrinkage, borrowing, unlabelled, preset.unit_length, least
     )
+
+
+def rows_to_fit(recipe: Recipe, labels: np.ndarray, trained: bool) -> np.ndarray:
+    """All, unless the default recipe has few unlabelled images. Each of those would get a PCA axis to itself,
+    on which Σw is 0, and so end up far from its own person."""
+    labelled = labels >= 0
+    default = recipe.preset == "accurate" and recipe.method in (None, "efm1") and not trained
+    typed = recipe.code_length or recipe.pca_dims
+    few = (
+        default
+        and not typed
+        and (~labelled).sum() < _USEFUL_UNLABELLED
+        and len(np.unique(labels[labelled])) > 1
+    )
+    return labelled if few else np.ones(len(labels), bool)
 
 
 def _method(recipe: Recipe, support: Support, strict: bool) -> str:
