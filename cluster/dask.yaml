@@ -32,6 +32,9 @@ distributed:
       OPENCV_FOR_THREADS_NUM: 1
       NUMBA_NUM_THREADS: 1
       VECLIB_MAXIMUM_THREADS: 1
+      # With Dask's own limit, glibc asks the system anew for every temporary array (65536).
+      MALLOC_TRIM_THRESHOLD_: 134217728
+      MALLOC_MMAP_THRESHOLD_: 33554432
 
   comm:
     # Ride out a dropped connection when fetching results (0).

@@ -24,6 +24,9 @@ _SETTINGS = {
     "distributed.admin.system-monitor.gil.enabled": False,
     # By default a worker that is slow to restart is given up for good, and the job may be left with none.
     "distributed.deploy.lost-worker-timeout": "1000h",
+    # With Dask's own limit of 64 kB, glibc asks the system anew for every temporary array.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 128 << 20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
     "distributed.worker.profile.enabled": False,
     # The dashboards' routes import Bokeh and more, which a batch job does not need.
     "distributed.scheduler.http.routes": [],
@@ -94,10 +97,7 @@ def _prepared_process() -> Iterator[None]:
             yield
     finally:
         sys.modules["__main__"] = main
-        for name in (
-            *dask.config.get("distributed.nanny.pre-spawn-environ"),
-            "PYTHONHASHSEED",
-            "__DASK_PARENT_PID",
-        ):
+        nanny = *dask.config.get("distributed.nanny.pre-spawn-environ"), "MALLOC_MMAP_THRESHOLD_"
+        for name in (*nanny, "PYTHONHASHSEED", "__DASK_PARENT_PID"):
             os.environ.pop(name, None)
         os.environ.update(environment)

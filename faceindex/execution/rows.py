@@ -64,7 +64,7 @@ class Rows:
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """A value for each row, cut as the blocks are."""
-        return np.split(values, np.cumsum(self.sizes)[:-1])
+        return np.split(values, np.cumsum(self.sizes, dtype=int))[:-1]
 
     def map(self, function: Callable[..., np.ndarray], width: int, *arguments: Any) -> "Rows":
         return Rows(

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import cv2
 import numba
+import numpy as np
 import xxhash
 from llvmlite.binding import get_host_cpu_name
 from numba.core.codegen import get_host_cpu_features
@@ -45,6 +46,21 @@ def _target() -> bytes:
     return b"".join([repr((cpu, numba.__version__)).encode(), *sources])
 
 
+def _kind(value: Any) -> Any:
+    """All that decides a value's type in Numba, whose own `typeof` takes longer than a small search."""
+    if isinstance(value, np.ndarray):
+        return (
+            value.dtype,
+            value.ndim,
+            value.flags.c_contiguous,
+            value.flags.f_contiguous,
+            value.flags.writeable,
+        )
+    if isinstance(value, tuple):
+        return type(value), *map(_kind, value)
+    return value if isinstance(value, str) else type(value)
+
+
 def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Compile at first use, without the GIL. A string argument is a constant of the compiled code.
 
@@ -52,8 +68,12 @@ def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
     can take the same number, and load each other's code. Here each version has a name of its own.
     """
 
-    @functools.cache
-    def version(signature: tuple[Any, ...]) -> tuple[Any, Callable[..., Result]]:
+    versions: dict[Any, tuple[Any, Callable[..., Result]]] = {}
+
+    def compile_for(arguments: tuple[Any, ...]) -> tuple[Any, Callable[..., Result]]:
+        signature = tuple(
+            numba.types.literal(a) if isinstance(a, str) else numba.typeof(a) for a in arguments
+        )
         copy = FunctionType(function.__code__, function.__globals__)
         copy.__qualname__ += f"_{xxhash.xxh3_64_hexdigest(_target() + repr(signature).encode())}"
         try:
@@ -64,7 +84,8 @@ def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Result:
-        signature = (numba.types.literal(a) if isinstance(a, str) else numba.typeof(a) for a in arguments)
-        return version(tuple(signature))[1](*arguments)
+        if (kinds := _kind(arguments)) not in versions:
+            versions.setdefault(kinds, compile_for(arguments))
+        return versions[kinds][1](*arguments)
 
     return call  # type: ignore[return-value]

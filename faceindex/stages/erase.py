@@ -1,31 +1,20 @@
 """Take people, images or sources out of an index."""
 
-import logging
-import re
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from faceindex.errors import InputError, TooFewImagesError
-from faceindex.execution.runner import shared, task
-from faceindex.kernels.keepers import split_keys
 from faceindex.paths import absolute, unsigned
-from faceindex.search.gallery import Gallery
 from faceindex.settings import Erasing
-from faceindex.sources.names import canonical
 from faceindex.stages.draft import Draft
 from faceindex.stages.fit import fit
+from faceindex.stages.similar import mentions, similar_faces
 from faceindex.store.catalog import CATALOG_SCHEMA
 from faceindex.store.checkpoints import read_unfinished
-from faceindex.store.codes import read_codes
 from faceindex.store.erased import content_marks, is_marked, name_marks
-from faceindex.store.model import read_model
-from faceindex.store.objects import Store
 from faceindex.store.tables import join, read_table
-
-_SIMILAR_FPIR = 0.1  # Generous, since a person is to look through the list.
 
 
 def erase(draft: Draft, erasing: Erasing) -> None:
@@ -62,11 +51,11 @@ def erase(draft: Draft, erasing: Erasing) -> None:
         earlier = np.array(snapshot.erased if np.isin(subjects, snapshot.erased).any() else (), np.int64)
         saw_any = any(is_marked(seen, np.concatenate([subjects, ids, earlier, contents[dropped].ravel()])))
         saw_person = any(is_marked(seen, np.concatenate([subjects, photos, earlier])))
-    similar = _similar(draft, erased, ~dropped, erasing)
+    similar = similar_faces(draft, erased, ~dropped, erasing.subject)
 
     draft.drop(dropped)
     for url, table in rejects.items():
-        mentioned = _mentions(table["id"], erasing)
+        mentioned = mentions(table["id"], erasing.subject)
         marks.append(
             name_marks(table["id"].filter(mentioned & table["subject"].is_null().to_numpy()), "id").ravel()
         )
@@ -105,46 +94,6 @@ def _sources(draft: Draft, erasing: Erasing) -> list[str]:
     if unknown := [url for url in asked if url not in held]:
         raise InputError(f"the index has no source {unknown[0]}: `faceindex info --json` lists them")
     return [held[url] for url in asked]
-
-
-def _mentions(paths: pa.ChunkedArray, erasing: Erasing) -> np.ndarray:
-    """Whether each path spells out an erased name. A number is no name: it is in too many paths."""
-    words = [
-        re.findall(r"[^\W_]+", canonical(name)) for name in erasing.subject if re.search(r"[^\W\d_]", name)
-    ]
-    if not words:
-        return np.zeros(len(paths), bool)
-    gap = r"[^\pL\pN]"
-    pattern = f"(^|{gap})({'|'.join(f'{gap}*'.join(name) for name in words)})($|{gap})"
-    return pc.match_substring_regex(pc.utf8_normalize(paths, "NFC"), pattern, ignore_case=True).to_numpy()
-
-
-def _nearest(store: Store, part: str, erased: np.ndarray) -> np.ndarray:
-    return split_keys(Gallery(erased).keys(read_codes(store, part), 1)[:, 0])[0]
-
-
-def _similar(draft: Draft, erased: np.ndarray, left: np.ndarray, erasing: Erasing) -> list[str]:
-    """The ids that remain and may be the same person: by their paths, then by their codes, nearest first."""
-    snapshot, store, catalog = draft.snapshot, draft.staging.store, draft.catalog
-    folders = pa.array([re.split(r"[/\\]", segment.source)[-1] for segment in snapshot.segments], pa.string())
-    by_path = _mentions(catalog["id"], erasing) | draft.for_rows(
-        _mentions(pa.chunked_array([folders]), erasing)
-    )
-    if count := (by_path & left).sum():
-        logging.getLogger("faceindex").warning(f"{count:,} faces that remain have the name in their paths")
-    distances = np.where(by_path, -1.0, np.inf)
-    if snapshot.fit and snapshot.encoded and erased.any():
-        model, parts = read_model(store, snapshot.fit), [str(segment.codes) for segment in snapshot.segments]
-        masks = zip(parts, draft.by_segment(erased), strict=True)
-        codes = shared(np.concatenate([read_codes(store, part)[mask] for part, mask in masks if mask.any()]))
-        nearest = np.concatenate(
-            draft.runner.compute([task(_nearest, store, p, codes) for p in parts], "Comparing")
-        )
-        labelled = len(catalog) - catalog["subject"].null_count
-        reach = model.tail.threshold(_SIMILAR_FPIR, labelled) if model.tail else (2 * model.radius) ** 2
-        distances = np.minimum(distances, np.where(nearest <= reach, nearest, np.inf))
-    rows = np.flatnonzero(np.isfinite(distances) & left)
-    return catalog["id"].take(rows[np.argsort(distances[rows], kind="stable")]).to_pylist()
 
 
 def _refit(draft: Draft) -> None:

@@ -1,7 +1,6 @@
 """One row a photo: knowing a library that has moved, and a photo that comes again under another name."""
 
 import os
-from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -41,7 +40,8 @@ def find_former(draft: Draft, listing: Listing, prefix: str, any_prefix: bool) -
         )
         held, entries = held.filter(places.is_valid()), listing.entries.take(places.drop_null())
         if _mostly_same(draft, url, held, entries):
-            former = url if gone else former
+            # A part is only a copy. The rest may lie on a disk that is not mounted, and must not be pruned.
+            former = url if gone and 2 * len(held) > (draft.homes == url).sum() else former
         elif url in clashing:
             raise _clash(held["id"][0].as_py(), url)
     return former
@@ -81,36 +81,35 @@ def superseded(draft: Draft, url: str, read: pa.Table, listed: np.ndarray) -> np
         if not _same_content(old, new) and _file(old) != _file(new):
             raise _clash(old["id"], homes[place])
 
-    for column in ("_stamp", DIGEST):
-        suspects = np.flatnonzero(among(_key(held, column), _key(read, column)) & ~doomed & ~listed)
-        if not len(suspects):
-            continue
-        alike, old_rows = defaultdict(list), held.take(suspects)
-        arrivals = read.filter(among(_key(read, column), _key(old_rows, column)))
-        for key, new in zip(_key(arrivals, column).to_pylist(), _rows(arrivals), strict=True):
-            alike[key].append(new)
-        for place, key, old in zip(
-            suspects, _key(old_rows, column).to_pylist(), _rows(old_rows), strict=True
-        ):
-            doomed[place] = _comes_again(old, alike[key], homes[place], url)
+    for column in ("_stamp", DIGEST, CONTENT):
+        keys = _key(held, column), _key(read, column)
+        if len(suspects := np.flatnonzero(among(*keys) & ~doomed & ~listed)):
+            alike = among(keys[1], keys[0].take(suspects))
+            news = zip(keys[1].filter(alike).to_pylist(), _rows(read.filter(alike)), strict=True)
+            came = {(key, *sign) for key, new in news for sign in (*_faces(new), ("subject", new["subject"]))}
+            olds = zip(suspects, keys[0].take(suspects).to_pylist(), _rows(held.take(suspects)), strict=True)
+            for place, key, old in olds:
+                # A copy is a photo of its own while both exist.
+                copied = column != "_stamp" and (
+                    homes[place] == url or (key, "subject", old["subject"]) in came
+                )
+                doomed[place] = any((key, *face) in came for face in _faces(old)) or (
+                    copied and files.known_gone(old["_location"], homes[place], old["_stamp"])
+                )
     return doomed
 
 
-def _comes_again(old: Row, arrivals: list[Row], home: str, url: str) -> bool:
-    """One photo can show several people, each with a box. A copy is a photo of its own while both exist."""
-    file, moved = _file(old), False
-    for new in arrivals:
-        named_alike = old["subject"] == new["subject"]
-        if file == _file(new) and (named_alike or (old["_box"], old["_eyes"]) == (new["_box"], new["_eyes"])):
-            return True
-        moved |= _same_content(old, new) and (named_alike or home == url)
-    return moved and files.known_gone(old["_location"], home, old["_stamp"])
+def _faces(row: Row) -> list[tuple[Any, ...]]:
+    """One file can show several people. Two of its rows are one face if they share a subject or a place."""
+    file = _file(row)
+    place = file, "place", repr((row["_box"], row["_eyes"]))
+    return [place, (file, "subject", row["subject"])] if row["subject"] else [place]
 
 
 def _key(table: pa.Table, column: str) -> pa.ChunkedArray:
     """Equal for rows that may be one photo. Rows of one array share their stamps."""
-    if column == DIGEST:
-        return table[DIGEST]
+    if column != "_stamp":
+        return table[column]
     text = pc.replace_substring(table[column], files.MOUNTED, "")
     return pc.binary_join_element_wise(text, table["_row"].cast(pa.string()).fill_null(""), ":")
 

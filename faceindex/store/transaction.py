@@ -169,9 +169,7 @@ def tidy(store: Store) -> None:
     # If a commit lands meanwhile, a part that we moved may be stale: go round again.
     while (snapshot := find_latest(store)) and snapshot.generation != done:
         live, done = set(snapshot.objects()), snapshot.generation
-        store.sync(
-            snapshot_name(done)
-        )  # Before the objects of the snapshot that a power cut would bring back.
+        store.sync(snapshot_name(done))  # Or a power cut could bring back one whose objects are gone.
         parts = {staged(name): name for name in live if name.startswith(CODES)}
         with ThreadPoolExecutor(REQUESTS) as pool:
             for folder in DATA_FOLDERS:

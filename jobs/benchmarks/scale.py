@@ -1,20 +1,21 @@
 """Synthetic faces by the million, four to a subject, on 2 workers limited to 3 GB each."""
 
 import shutil
+from functools import partial
 
 import cv2
 
-from jobs.benchmarks.common import command, scratch
+from jobs.benchmarks.common import command, made, scratch
 from jobs.benchmarks.libraries import SYNTHETIC, face_group
 
 CLUSTER = ("--workers", 2, "--memory-limit", "3GB", "--json")
 
 
 def measure(folder, count, preset):
-    source, index = face_group(folder / "faces", count), folder / "index"
+    index = folder / "index"
     cv2.imwrite(str(folder / "query.png"), SYNTHETIC.faces([0])[0])
-    build = command("build", source, index, "--preset", preset, *CLUSTER)
-    shutil.rmtree(source)
+    with made(f"synthetic-{count}", partial(face_group, count=count)) as source:
+        build = command("build", source, index, "--preset", preset, *CLUSTER)
     steps = {
         "build": build,
         "evaluate": command("evaluate", index, *CLUSTER),

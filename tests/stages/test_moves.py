@@ -158,3 +158,9 @@ def test_new_photos_under_an_old_files_name_replace_nothing_if_their_ids_are_new
     for upload in range(3):
         save(tmp_path / "upload" / "p1" / "photo.png", face(1, 10 + upload))
         assert len(faceindex.add(tmp_path / "upload", url, id_prefix=f"{upload}/")) == 33 + upload
+
+
+def test_a_copy_of_a_few_photos_does_not_inherit_a_library_that_is_out_of_reach(source, url, tmp_path):
+    photos(tmp_path / "few", [1, 2])
+    source.rename(tmp_path / "unmounted")
+    assert len(faceindex.add(tmp_path / "few", url, prune=True)) == 32
