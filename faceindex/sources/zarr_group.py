@@ -171,7 +171,8 @@ def _read_texts(group: Any, name: str, count: int, url: str, warnings: list[str]
         values = pa.array(array[:].tolist())
     if None in (stamps := _band_stamps(array, url)):
         row = stamps.index(None) * _stored_shape(array)[0]
-        warnings.append(f"{url}: {name!r} has no stored chunk at row {row}, which reads as {values[row]}")
+        fill = values[row].as_py()
+        warnings.append(f"{url}: {name!r} has no stored chunk at row {row}, which reads as {fill!r}")
     return as_texts(values, f"{url}: {name!r}")
 
 

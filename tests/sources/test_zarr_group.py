@@ -116,3 +116,11 @@ def test_the_group_s_path_is_taken_literally(root, tmp_path, write, ingest):
         {path.relative_to(tmp_path / "plain"): path.read_bytes() for path in stored},
     )
     assert (ingest(f"{root}/a #1 [2]*%20::b")[1].data == IMAGES).all()
+
+
+@pytest.mark.filterwarnings("ignore:The data type")
+@pytest.mark.parametrize(("fill", "shown"), [("", "''"), (0, "0")])
+def test_subjects_that_were_never_written_are_named_with_what_they_read_as(tmp_path, ingest, fill, shown):
+    group(tmp_path, images=IMAGES, subjects=np.full(10, fill))
+    (warning,) = ingest(tmp_path)[0].warnings
+    assert warning.endswith(f"at row 0, which reads as {shown}")
