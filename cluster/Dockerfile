@@ -1,11 +1,14 @@
 # One image for the scheduler, the workers and the client. From the repository's root:
 #
 #   docker build -f cluster/Dockerfile -t faceindex .
-FROM python:3.12-slim
+#
+# A client outside the image needs the same Python, so give yours with --build-arg PYTHON=3.12.
+ARG PYTHON=3.11
+FROM python:${PYTHON}-slim
 
-COPY pyproject.toml README.md LICENSE /src/
+COPY pyproject.toml constraints.txt README.md LICENSE /src/
 COPY faceindex /src/faceindex
-RUN pip install --no-cache-dir /src && rm -r /src
+RUN pip install --no-cache-dir --constraint /src/constraints.txt /src && rm -r /src
 COPY cluster/dask.yaml /etc/dask/faceindex.yaml
 
 # A scheduler runs whatever it is sent, so none starts without the files of make-certs.sh in /tls.

@@ -510,6 +510,17 @@ def scan(
 
 def verify(
     url: str | os.PathLike[str],
+    *,
+    workers: int | None = None,
+    memory_limit: str | int | None = None,
+    scheduler: str | os.PathLike[str] | None = None,
+    client: Any = None,
 ) -> dict[str, Any]:
     """Check every object against its digest, and raise DamagedIndexError to name those that fail.
+
+    Args:
+        workers: start this many local worker processes
+        memory_limit: memory of each local worker, such as 3GB
+        scheduler: submit to this scheduler, or scheduler file
+        client: a `distributed.Client` to run on
     """

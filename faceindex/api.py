@@ -96,9 +96,10 @@ def info(url: Location) -> dict[str, Any]:
     return Index(url).info()
 
 
-def verify(url: Location) -> dict[str, Any]:
+@takes_options("verify")
+def verify(url: Location, **options: Any) -> dict[str, Any]:
     """Check every object against its digest, and raise DamagedIndexError to name those that fail."""
-    from faceindex.store import verify
+    from faceindex.stages import verify
 
     store = Store(absolute(url))
-    return consistently(store, lambda snapshot: verify.verify(store, snapshot))
+    return consistently(store, lambda snapshot: verify.verify(store, snapshot, options))

@@ -11,8 +11,9 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from faceindex.errors import InputError
+from faceindex.execution.graphs import task
 from faceindex.execution.rows import Rows, block_rows
-from faceindex.execution.runner import Runner, on_threads, task
+from faceindex.execution.runner import Runner, on_threads
 from faceindex.faces.descriptors import descriptor_named
 from faceindex.kernels.blas import one_blas_thread
 from faceindex.machine import usable_cores, usable_memory

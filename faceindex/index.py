@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +13,13 @@ from faceindex.search import inputs
 from faceindex.settings import Search, pick
 from faceindex.signatures import takes_options
 from faceindex.stages import query
+from faceindex.store.catalog import carried_names, read_columns
 from faceindex.store.objects import Store
 from faceindex.store.snapshot import Snapshot, consistently, latest
 from faceindex.store.summary import summarise
+
+if TYPE_CHECKING:
+    from faceindex.stages.lazy import LazyArray
 
 _reads_images = takes_options("query", but=("k", "draw"))
 
@@ -50,6 +54,32 @@ class Index:
 
     def _snapshot(self) -> Snapshot:
         return self.contents.snapshot if "contents" in vars(self) else latest(self.store)
+
+    @cached_property
+    def _stored(self) -> Snapshot:
+        """The one generation that the arrays and the catalog are of, so that their rows agree."""
+        return self._snapshot()
+
+    @property
+    def faces(self) -> "LazyArray":
+        """The aligned faces (n, height, width), or the vectors. Nothing is read until it is computed."""
+        from faceindex.stages import lazy
+
+        return lazy.faces(self.store, self._stored)
+
+    @property
+    def descriptors(self) -> "LazyArray":
+        """The features (n, d) that the model projects, as lazily, and in the same order."""
+        from faceindex.stages import lazy
+
+        return lazy.descriptors(self.store, self._stored)
+
+    @property
+    def catalog(self) -> pa.Table:
+        """A row for each face, in the same order: `id`, `subject`, `location`, and the carried columns."""
+        carried = carried_names(self.store, self._stored)
+        table = read_columns(self.store, self._stored, ["id", "subject", "_location", *carried])
+        return table if "location" in carried else table.rename_columns({"_location": "location"})
 
     @_reads_images
     def encode(self, images: Any, **options: Any) -> np.ndarray:

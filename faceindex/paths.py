@@ -47,6 +47,10 @@ def is_remote(location: str) -> bool:
     return "://" in location and re.match(r"[a-zA-Z][a-zA-Z0-9+]+://", location) is not None
 
 
+def is_s3(location: str) -> bool:
+    return location.startswith(("s3://", "s3a://"))
+
+
 def absolute(location: Location) -> str:
     """The form of a location that means the same on the client and on every worker."""
     text = os.fspath(location).removeprefix("file://")
@@ -68,7 +72,7 @@ def filesystem(location: str) -> "tuple[AbstractFileSystem, str]":
     try:
         # A cached listing would hide what other writers do.
         # Given more than one stream, s3fs asks for a file's size first, and that refusal does not say why.
-        streams = {"max_concurrency": 1} if protocol in ("s3", "s3a") else {}
+        streams = {"max_concurrency": 1} if is_s3(location) else {}
         system = fsspec.filesystem(protocol, use_listings_cache=False, **streams)
     except (ValueError, ImportError) as error:
         raise InputError(f"cannot open {location}: {error}") from error

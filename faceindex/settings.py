@@ -294,7 +294,7 @@ COMMANDS = {
     "compare": _of(Splitting) + _of(Scoring) + _of(Selection) + _of(Alignment) + _SIX_METHODS + _of(Cluster),
     "scan": _of(Scanning) + _of(Selection, "include", "exclude") + _of(Decision) + _of(Cluster),
     "info": [],
-    "verify": [],
+    "verify": _of(Cluster),
     "run": _of(Cluster),
     "demo": _of(Cluster),
 }

@@ -1,3 +1,19 @@
-"""The release."""
+"""Which faceindex this is."""
 
-__version__ = "0.2.0"
+import functools
+from pathlib import Path
+
+__version__ = "0.3.0"
+
+
+@functools.cache
+def _source_digest() -> str:
+    import xxhash
+
+    files = sorted(Path(__file__).parent.rglob("*.py"))
+    return xxhash.xxh3_64_hexdigest(b"".join(file.read_bytes() for file in files))[:8]
+
+
+def installed_version() -> str:
+    """With a digest of the source, since a checkout can change without its version."""
+    return f"{__version__} ({_source_digest()})"

@@ -2,14 +2,17 @@ import logging
 import os
 import uuid
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
 from faceindex.kernels.choice import available, chosen_tile
+from faceindex.store.objects import Store
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+os.environ["FACEINDEX_PROGRESS_SECONDS"] = "0"  # Or a busy machine would add lines to standard error.
 
 
 @pytest.fixture(scope="session")
@@ -78,3 +81,17 @@ def client():
 def place(request, tmp_path):
     """Where an index can go, on each kind of storage."""
     return str(tmp_path / "in [1] dex*") if request.param == "disk" else request.getfixturevalue("s3")
+
+
+@pytest.fixture
+def bytes_read(monkeypatch):
+    """Counts what this process reads of any index: its `total`, and its `requests`."""
+    counts, get = SimpleNamespace(total=0, requests=0), Store.get
+
+    def counted(*arguments):
+        counts.requests += 1
+        counts.total += len(data := get(*arguments))
+        return data
+
+    monkeypatch.setattr(Store, "get", counted)
+    return counts

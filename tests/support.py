@@ -56,6 +56,16 @@ def files(url):
     return {name.removeprefix(path + "/"): system.cat_file(name) for name in system.find(path)}
 
 
+def holds(url, trace):
+    """Whether any file of the index has these bytes, with its tables unpacked."""
+    tables = [
+        str(pq.read_table(url / name).to_pylist()).encode()
+        for name in files(url)
+        if name.endswith(".parquet")
+    ]
+    return any(trace in data for data in [*files(url).values(), *tables])
+
+
 def rows(url):
     """What `codes/*.parquet` holds, by id, each of which must be there once."""
     system, path = filesystem(f"{url}/codes")

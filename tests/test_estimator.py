@@ -78,7 +78,7 @@ def test_any_chunking_and_any_block_size(cuts, width, method, block):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("faceindex.execution.rows._BLOCK_ROWS", 8 + block)
         patch.setattr("faceindex.stages.fitter._GROUP_VALUES", 14 * block)
-        patch.setattr("faceindex.stages.pca._FLOAT_GROUP", block)
+        patch.setattr("faceindex.stages.pca._TASK_ROWS", block)
         X, y = sample(60, width, np.uint8 if block % 2 else float, seed=block)
         assert_matches_paper(X, y, (chunks, -1), method, "covariance")
 

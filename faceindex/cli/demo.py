@@ -23,7 +23,7 @@ def demo(url: Location = "demo-index", **options: Any) -> dict[str, Any]:
     photos, report, scene = f"{url}-faces", f"{url}-report.html", f"{url}-scene.png"
     if (present := find_latest(Store(url))) and list(present.sources) != [photos]:
         raise InputError(f"{url} is an index of other images: give the demo a new folder")
-    if not Store(photos).sizes().keys() <= {".synthetic", *map(_name, range(_SUBJECTS))}:
+    if not Store(photos).names() <= {".synthetic", *map(_name, range(_SUBJECTS))}:
         raise InputError(f"{photos} holds other files: give the demo a new folder")
     write_bytes(f"{photos}/.synthetic", b"")
     for subject in range(_SUBJECTS):

@@ -3,24 +3,23 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from faceindex.errors import InputError, TooFewImagesError
-from faceindex.execution.runner import Runner
+from faceindex.execution.rows import rows_where
 from faceindex.metrics.rates import Histogram
 from faceindex.model import Model
 from faceindex.settings import Protocol
-from faceindex.sources.entries import DIGEST
 from faceindex.stages.cross_fit import STORED, CrossFit, Folds
 from faceindex.stages.fitter import encoded
+from faceindex.stages.lookup import Catalog
 from faceindex.stages.people import People
 from faceindex.stages.read import LoadedSource
-from faceindex.stages.searches import CodeSet, Outcome, Searches, by_fold
-from faceindex.store.objects import Store
-from faceindex.store.snapshot import Snapshot
+from faceindex.stages.searches import CodeSet, Outcome, Searched, Searches, by_fold, each_fold
+from faceindex.store.catalog import read_columns
+from faceindex.subspace.design import count_labels
 
 EXACT_PAIRS, SAMPLED_PAIRS = 10**8, 4 * 10**6
 
@@ -41,33 +40,25 @@ class Evaluation:
     """
 
     def __init__(
-        self,
-        runner: Runner,
-        store: Store,
-        snapshot: Snapshot,
-        model: Model,
-        catalog: pa.Table,
-        loaded: LoadedSource | None,
-        protocol: Protocol,
+        self, catalog: Catalog, model: Model, loaded: LoadedSource | None, protocol: Protocol
     ) -> None:
-        self.runner, self.model, self.catalog = runner, model, catalog
-        self.probe_catalog = loaded.catalog if loaded else catalog
-        tables = [catalog, loaded.catalog] if loaded else [catalog]
-        everyone = People.of(pa.concat_tables([table.select(["subject", DIGEST]) for table in tables]))
-        self.gallery = everyone[: len(catalog)]
-        self.people = everyone[len(catalog) :] if loaded else self.gallery
+        self.runner, self.model, self.catalog, self.loaded = catalog.runner, model, catalog, loaded
+        everyone, self._size = People.of_index(catalog, loaded and loaded.catalog), catalog.snapshot.images
+        self.gallery = everyone[: self._size]
+        self.people = everyone[self._size :] if loaded else self.gallery
         self.enrolled = (self.gallery.subjects >= 0) | protocol.distractors
-        self.probes = np.flatnonzero((self.people.subjects >= 0) | bool(loaded and protocol.distractors))
+        searched = (self.people.subjects >= 0) | bool(loaded and protocol.distractors)
+        self.probes = rows_where(searched)
         if not len(self.probes) and not loaded:
             raise InputError("the index has no labelled image to search for: give --probes")
         if not len(self.probes) or not self.enrolled.any():
             which = "the index" if len(self.probes) else "--probes"
             raise InputError(f"{which} has no labelled image: give --distractors if all are strangers")
 
-        self._index = index = CrossFit.of_index(runner, store, snapshot, model, catalog, self.gallery)
-        self._probe_features = loaded and loaded.features(runner, model.descriptor, index.features.width)
-        probes = self.people[self.probes]
-        self._mated = self._non_mated = Folds(np.empty(0), np.full(len(self.probes), STORED))
+        self._index = index = CrossFit.of_index(catalog, model, self.gallery)
+        self._probe_features = loaded and loaded.features(self.runner, model.descriptor, index.features.width)
+        probes = self.people[searched]
+        self._mated = self._non_mated = Folds(np.empty(0), np.full(len(self.probes), STORED, np.int8))
         if not protocol.as_indexed:
             self._mated, self._non_mated = index.by_image(probes), index.by_subject(probes)
         self.cross_fitted = bool((self._mated.probes != STORED).any())
@@ -85,40 +76,48 @@ class Evaluation:
             enrolled[self._index.trained] &= folds.training != fold
         if not enrolled.any():
             raise InputError("too few labelled images to cross-fit: use --as-indexed")
-        gallery = CodeSet(codes, self.gallery, np.flatnonzero(enrolled))
-        return Searches(gallery, CodeSet(probe_codes, self.people, self.probes[folds.probes == fold]), match)
+        gallery = CodeSet(codes, self.gallery, rows_where(enrolled))
+        return Searches(
+            self.runner, gallery, CodeSet(probe_codes, self.people, self.probes[folds.probes == fold]), match
+        )
 
     def references(self, match: str) -> int:
         labels = self.gallery.labels[self.enrolled]
-        return len(labels if match == "nearest" else np.unique(labels))
+        return len(labels) if match == "nearest" else count_labels(labels)
 
     def run(self, match: str, max_rank: int) -> Results:
         pairs = len(self.probes) * self.references(match)
         share = 1.0 if pairs <= EXACT_PAIRS else SAMPLED_PAIRS / pairs
 
-        def search(fold: int) -> list[Any]:
-            searches = self._searches(self._mated, match, fold)
-            return self.runner.compute([*searches.outcome(max_rank), searches.impostor_pairs(share)])
+        def search(fold: int) -> Searched:
+            return self._searches(self._mated, match, fold).run(max_rank, share)
 
-        parts = self.runner.side_by_side(search, np.unique(self._mated.probes), "Searching")
-        outcomes, genuine, impostor = map(list, zip(*parts, strict=True))
-        outcome = Outcome.merge(outcomes)
+        outcome, genuine, impostor = Searched.merge(
+            each_fold(self.runner, search, self._mated.probes, "Searching", self._size)
+        )
 
         # Where the stored model serves both searches, the first has already found the nearest impostor.
         distances, folds = outcome.impostor_distances.copy(), self._non_mated.probes
         strangers = partial(self._strangers, match)
         distances[folds != STORED] = by_fold(
-            self.runner, strangers, folds[folds != STORED], "Searching as strangers"
+            self.runner, strangers, folds[folds != STORED], "Searching as strangers", self._size
         )
-        return Results(outcome, distances, Histogram.merge(genuine), Histogram.merge(impostor), share < 1)
+        return Results(outcome, distances, genuine, impostor, share < 1)
 
     def _strangers(self, match: str, fold: int) -> np.ndarray:
-        return self.runner.result(self._searches(self._non_mated, match, fold).nearest_impostors())
+        return self._searches(self._non_mated, match, fold).nearest_impostors()
 
     def tables(self, match: str) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Every probe's distance to every subject, by the mated searches' models, piece by piece."""
         for fold in np.unique(self._mated.probes):
-            yield from self._searches(self._mated, match, fold).tables(self.runner)
+            yield from self._searches(self._mated, match, fold).tables()
+
+    def probe_columns(self, columns: list[str]) -> pa.Table:
+        """Of all the rows that the probes are among."""
+        return self.loaded.catalog.select(columns) if self.loaded else self.gallery_columns(columns)
+
+    def gallery_columns(self, columns: list[str]) -> pa.Table:
+        return read_columns(self.catalog.store, self.catalog.snapshot, columns)
 
     def duplicates(self) -> int:
         """Pairs of a probe and another image with the same bytes, which no search compares."""

@@ -26,7 +26,7 @@ def compare(url: str, options: Options) -> dict[str, Any]:
     splitting, scoring, alignment = pick(Splitting, options), pick(Scoring, options), pick(Alignment, options)
     paper = pick(Recipe, {**options, "preset": "paper"})
     check_outputs(scoring.report)
-    listing = list_source(url, pick(Selection, options))
+    listing = list_source(url, pick(Selection, options), MAX_IMAGES)
     if len(listing.entries) > MAX_IMAGES:
         raise InputError(f"compare has a limit of {MAX_IMAGES:,} images: choose fewer with --include")
     six = {
@@ -38,7 +38,7 @@ def compare(url: str, options: Options) -> dict[str, Any]:
         ({"accurate": Recipe(solver=paper.solver)}, scoring.match or "nearest"),
     ]
 
-    with cluster.start(options, len(listing.entries), must_see(listing)) as runner:
+    with cluster.start(options, len(listing.entries), must_see(listing.entries)) as runner:
         loaded = load_source(runner, listing, alignment)
         people = People.of(loaded.catalog)
         splits, duplicates = _splits(loaded, people, splitting)
@@ -54,7 +54,7 @@ def compare(url: str, options: Options) -> dict[str, Any]:
             if chosen := {name: recipe for name, recipe in recipes.items() if name not in skipped}:
                 label = f"Comparing {'the six' if recipes is six else 'the default'}"
                 found = runner.side_by_side(
-                    Trials(runner, rows, descriptor, people, chosen, match).run, splits, label
+                    Trials(runner, rows, descriptor, people, chosen, match).run, splits, label, "splits"
                 )
                 methods |= {name: _method(name, found, splits, people, match) for name in chosen}
                 results += found

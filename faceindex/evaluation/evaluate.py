@@ -15,9 +15,10 @@ from faceindex.metrics import summary
 from faceindex.paths import check_outputs, open_output, write_bytes
 from faceindex.report import exports
 from faceindex.settings import Alignment, Options, Protocol, Scoring, Selection, pick
-from faceindex.sources import check_kind, list_source
+from faceindex.sources import Listing, check_kind, list_source
+from faceindex.stages.lookup import Catalog
 from faceindex.stages.read import load_source, must_see
-from faceindex.store.catalog import carried_schema, read_catalog
+from faceindex.store.catalog import carried_names, carried_schema, read_columns
 from faceindex.store.model import read_model
 from faceindex.store.objects import Store
 from faceindex.store.snapshot import Snapshot, snapshot_name
@@ -35,18 +36,21 @@ def evaluate(store: Store, snapshot: Snapshot, options: Options) -> dict[str, An
         raise InputError(
             "--include, --exclude, --subject-pattern, --id-prefix and --detect apply to --probes"
         )
-    model, catalog = read_model(store, searchable(store, snapshot)), read_catalog(store, snapshot)
+    model = read_model(store, searchable(store, snapshot))
     listing = list_source(protocol.probes, selection) if protocol.probes else None
     if listing:
         check_kind(snapshot.vector_length, listing.vector_length, listing.url)
     check_outputs(protocol.output, protocol.scores, scoring.report)
-    _check_request(
-        protocol,
-        listing.entries if listing else catalog,
-        snapshot.subjects + catalog["subject"].null_count * protocol.distractors,
-    )
+    carried = carried_schema(listing.entries.schema).names if listing else carried_names(store, snapshot)
+    if protocol.by and protocol.by not in (columns := ["subject", *carried]):
+        raise InputError(f"--by {protocol.by}: the probes have no such column, only {', '.join(columns)}")
+    if protocol.scores:
+        _check_scores(protocol, read_columns(store, snapshot, ["subject"]), listing, snapshot.subjects)
 
-    paths = [store.locate(snapshot_name(snapshot.generation)), *(must_see(listing) if listing else ())]
+    paths = [
+        store.locate(snapshot_name(snapshot.generation)),
+        *(must_see(listing.entries) if listing else ()),
+    ]
     with cluster.start(options, snapshot.images, paths) as runner:
         loaded = (
             load_source(runner, listing, pick(Alignment, options, snapshot.alignment)) if listing else None
@@ -54,31 +58,35 @@ def evaluate(store: Store, snapshot: Snapshot, options: Options) -> dict[str, An
         if loaded and (nameless := loaded.catalog["subject"].null_count):
             fate = "count as strangers" if protocol.distractors else "are left out"
             logging.getLogger("faceindex").warning(f"{nameless:,} probes have no subject, and {fate}")
-        evaluation = Evaluation(runner, store, snapshot, model, catalog, loaded, protocol)
+        evaluation = Evaluation(Catalog(runner, store, snapshot), model, loaded, protocol)
         results = evaluation.run(match, protocol.max_rank)
         report = summarise(store, snapshot) | _summary(evaluation, results, snapshot, protocol, match)
         report["rejected_probes"] = len(loaded.rejects) if loaded else 0
         report["synthetic"] |= bool(listing and listing.synthetic)
         report["report"] = scoring.report
         if protocol.output:
-            exports.write_output(protocol.output, probe_table(evaluation, results))
+            exports.write_output(protocol.output, probe_table(evaluation, results, carried))
         if protocol.scores:
             with open_output(protocol.scores) as file:
-                tables = evaluation.tables(match)
-                exports.write_scores(file, evaluation.probe_catalog, catalog, tables)
+                names = ["id", "subject"]
+                exports.write_scores(
+                    file,
+                    evaluation.probe_columns(names),
+                    evaluation.gallery_columns(names),
+                    evaluation.tables(match),
+                )
         if scoring.report:
-            write_bytes(
-                scoring.report, report_page(report, evaluation, results, store, snapshot, loaded).encode()
-            )
+            write_bytes(scoring.report, report_page(report, evaluation, results).encode())
     return report
 
 
-def _check_request(protocol: Protocol, probes: pa.Table, subjects: int) -> None:
-    columns = ["subject", *carried_schema(probes).names]
-    if protocol.by and protocol.by not in columns:
-        raise InputError(f"--by {protocol.by}: the probes have no such column, only {', '.join(columns)}")
+def _check_scores(protocol: Protocol, gallery: pa.Table, listing: Listing | None, named: int) -> None:
+    probes, subjects = (
+        listing.entries if listing else gallery,
+        named + gallery["subject"].null_count * protocol.distractors,
+    )
     searched = len(probes) - probes["subject"].null_count * (not protocol.distractors)
-    if protocol.scores and searched * subjects > exports.MAX_SCORES:
+    if searched * subjects > exports.MAX_SCORES:
         raise InputError(
             f"--scores would write {searched * subjects:,} rows, over the limit of "
             f"{exports.MAX_SCORES:,}: use --output, or fewer --probes"
@@ -102,7 +110,7 @@ def _summary(
         if match == "nearest"
         else None
     )
-    column = evaluation.probe_catalog.select([protocol.by] if protocol.by else []).take(outcome.probes)
+    column = evaluation.probe_columns([protocol.by]).take(outcome.probes) if protocol.by else None
     return {
         "protocol": "as-indexed"
         if protocol.as_indexed
@@ -120,12 +128,21 @@ def _summary(
             "threshold": threshold and math.sqrt(threshold),
             **summary.at_threshold(probes, threshold),
         },
-        "by": _breakdown(probes, column, snapshot.decision.fpir) if protocol.by else None,
+        "by": _breakdown(probes, column, snapshot.decision.fpir) if column else None,
     }
 
 
 def _breakdown(probes: summary.Probes, column: pa.Table, fpir: float) -> dict[str, Any]:
-    texts = pa.array([None if value is None else str(value) for value in column[0].to_pylist()], pa.string())
+    cells = column[0].combine_chunks()
+    if pa.types.is_nested(cells.type):  # Arrow cannot tell their values apart.
+        cells = pa.array([None if value is None else str(value) for value in cells.to_pylist()], pa.string())
+    coded = pc.dictionary_encode(
+        cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells, "encode"
+    )
+    texts = pa.array(
+        [None if value is None else str(value) for value in coded.dictionary.to_pylist()], pa.string()
+    )
     values = pc.unique(texts).sort()
-    groups = summary.breakdown(probes, pc.index_in(texts, values).to_numpy(), values.to_pylist(), fpir)
+    numbers = pc.index_in(texts, values).to_numpy()[coded.indices.to_numpy()]
+    groups = summary.breakdown(probes, numbers, values.to_pylist(), fpir)
     return {"column": column.column_names[0], "fpir_target": fpir, "groups": groups}

@@ -10,17 +10,13 @@ import pyarrow as pa
 from faceindex.evaluation.all_probes import Evaluation, Results
 from faceindex.report import basis
 from faceindex.report.shown import Miss, Shown
-from faceindex.stages.read import LoadedSource
-from faceindex.store.catalog import carried_schema
 from faceindex.store.faces import read_faces, sample_rows
-from faceindex.store.objects import Store
-from faceindex.store.snapshot import Snapshot
 
 _MISSES = 12
 
 
-def probe_table(evaluation: Evaluation, results: Results) -> pa.Table:
-    outcome, gallery = results.outcome, evaluation.catalog
+def probe_table(evaluation: Evaluation, results: Results, carried: list[str]) -> pa.Table:
+    outcome, gallery = results.outcome, evaluation.gallery_columns(["id", "subject"])
 
     def distance(squared: np.ndarray) -> pa.Array:
         return pa.array(np.sqrt(squared), mask=np.isinf(squared))
@@ -28,7 +24,7 @@ def probe_table(evaluation: Evaluation, results: Results) -> pa.Table:
     def of(rows: np.ndarray, column: str) -> pa.ChunkedArray:
         return gallery[column].take(pa.array(rows, mask=rows < 0))
 
-    probes = evaluation.probe_catalog.take(outcome.probes)
+    probes = evaluation.probe_columns(["id", "subject", *carried]).take(outcome.probes)
     measured = {
         "id": probes["id"],
         "subject": probes["subject"],
@@ -41,41 +37,33 @@ def probe_table(evaluation: Evaluation, results: Results) -> pa.Table:
         "impostor_distance": distance(outcome.impostor_distances),
         "non_mated_distance": distance(results.stranger_distances),
     }
-    carried = {
-        f"probe_{name}" if name in measured else name: probes[name] for name in carried_schema(probes).names
-    }
-    return pa.table(measured | carried)
+    return pa.table(
+        measured | {f"probe_{name}" if name in measured else name: probes[name] for name in carried}
+    )
 
 
-def report_page(
-    report: dict[str, Any],
-    evaluation: Evaluation,
-    results: Results,
-    store: Store,
-    snapshot: Snapshot,
-    loaded: LoadedSource | None,
-) -> str:
+def report_page(report: dict[str, Any], evaluation: Evaluation, results: Results) -> str:
     from faceindex.report.pages import evaluation_page
 
+    store, snapshot, loaded = evaluation.catalog.store, evaluation.catalog.snapshot, evaluation.loaded
     outcome, segments, images = results.outcome, snapshot.segments, not snapshot.vector_length
     missed = np.flatnonzero(outcome.ranks > 1)
     margins = outcome.mate_distances[missed] - outcome.impostor_distances[missed]
     worst = missed[np.lexsort((-margins, -outcome.ranks[missed]))[:_MISSES]]
 
     def shown(rows: np.ndarray, squared: np.ndarray | None) -> list[Shown]:
-        catalog = evaluation.probe_catalog if squared is None else evaluation.catalog
-        items = [Shown(**row) for row in catalog.select(["id", "subject"]).take(rows).to_pylist()]
+        if not len(rows):
+            return []
+        probes = loaded if squared is None else None
+        names = probes.catalog.take(rows) if probes else evaluation.catalog.fetch(rows, ["id", "subject"])
+        items = [Shown(**row) for row in names.select(["id", "subject"]).to_pylist()]
         if squared is not None:
             items = [
                 replace(item, distance=math.sqrt(d)) for item, d in zip(items, squared[worst], strict=True)
             ]
-        if not images or not items:
+        if not images:
             return items
-        faces = (
-            loaded.pick(evaluation.runner, rows)
-            if loaded and squared is None
-            else read_faces(store, segments, rows)
-        )
+        faces = probes.pick(evaluation.runner, rows) if probes else read_faces(store, segments, rows)
         return [replace(item, face=face) for item, face in zip(items, faces, strict=True)]
 
     columns = (

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from faceindex.evaluation.curves import first_rank_hits
+from faceindex.execution.graphs import task
 from faceindex.execution.rows import Rows
-from faceindex.execution.runner import Runner, task
+from faceindex.execution.runner import Runner
 from faceindex.faces.descriptors import Descriptor
 from faceindex.metrics.splits import Split
 from faceindex.settings import Recipe

@@ -2,13 +2,13 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import dask
 
 from faceindex.errors import ClusterError, InputError
-from faceindex.execution.runner import Runner, on_threads, progress_bars
+from faceindex.execution import progress
+from faceindex.execution.runner import Runner, on_threads
 from faceindex.execution.sizing import Size, local_size
 from faceindex.kernels.blas import one_blas_thread
 from faceindex.machine import usable_cores, usable_memory
@@ -20,7 +20,8 @@ from faceindex.settings import Cluster, Options, pick
 def start(options: Options, rows: int, paths: Sequence[str]) -> Iterator[Runner]:
     """A runner on the given client or scheduler, on Dask's configured one, or on this machine for `rows`.
 
-    Workers that we did not start must have this faceindex, and see all the `paths`.
+    One that starts on threads moves to worker processes when it is told to expect many rows. Workers that we
+    did not start must have this faceindex, and see all the `paths`.
     """
     settings, client = pick(Cluster, options), options.get("client")
     address = (
@@ -33,14 +34,22 @@ def start(options: Options, rows: int, paths: Sequence[str]) -> Iterator[Runner]
         raise InputError(
             "--workers and --memory-limit size a local cluster, so they do not go with a scheduler"
         )
-    local = client is None and (sized or not address)
-    size = local_size(settings, rows, usable_cores(), usable_memory()) if local else None
-    if size and not size.processes:
-        place = on_threads(size.threads, size.memory)
-    else:
-        place = _on_cluster(size, client, address, paths)
-    with one_blas_thread(), place as runner, progress_bars() as bars:
-        yield replace(runner, bars=bars)
+
+    def expect(rows: int) -> None:
+        size = local_size(settings, rows, usable_cores(), usable_memory())
+        if size.processes and not runner.client:
+            stack.enter_context(_on_cluster(runner, size, None, "", ()))
+
+    with one_blas_thread(), contextlib.ExitStack() as stack:
+        if client is None and (sized or not address):
+            least = local_size(settings, 0, usable_cores(), usable_memory())
+            runner = stack.enter_context(on_threads(least.threads, least.memory))
+            runner.expect = expect
+            expect(rows)
+        else:
+            stack.enter_context(_on_cluster(runner := Runner(), None, client, address, paths))
+        with progress.shown() as runner.progress:
+            yield runner
 
 
 @while_wanted
@@ -50,7 +59,9 @@ def _large_graphs() -> Any:
 
 
 @contextlib.contextmanager
-def _on_cluster(size: Size | None, client: Any, address: str, paths: Sequence[str]) -> Iterator[Runner]:
+def _on_cluster(
+    runner: Runner, size: Size | None, client: Any, address: str, paths: Sequence[str]
+) -> Iterator[None]:
     from distributed import KilledWorker
     from distributed.client import FutureCancelledError
 
@@ -61,12 +72,14 @@ def _on_cluster(size: Size | None, client: Any, address: str, paths: Sequence[st
             client = stack.enter_context(local.local_client(size))
         else:
             client = client or stack.enter_context(remote.connect(address))
-            remote.check_workers(client, paths)
+            runner.inspector = remote.Inspector(client, paths)
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
-        threads = max(worker["nthreads"] for worker in workers)
-        memory = min(worker["memory_limit"] or usable_memory() for worker in workers)
+        runner.client, runner.get, runner.workers = client, None, len(workers)
+        runner.threads = max(worker["nthreads"] for worker in workers)
+        runner.memory = min(worker["memory_limit"] or usable_memory() for worker in workers)
+        stack.callback(runner.stop)
         try:
-            yield Runner(client=client, workers=len(workers), threads=threads, memory=memory)
+            yield
         except KilledWorker as error:
             raise ClusterError(f"workers keep dying in {error.task}: give each more memory") from error
         except FutureCancelledError as error:

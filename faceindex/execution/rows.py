@@ -1,7 +1,7 @@
 """A tall matrix as blocks of rows, which tasks read only when they need them."""
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,20 +9,44 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
-from faceindex.execution.runner import task
+from faceindex.execution.graphs import PASS_TASKS, bundles, runs, task
+from faceindex.execution.shuffle import Routed, compact, shuffle
 
 # An array, a task that gives one, or a function that reads one. A task can go through many of the last kind
 # while it holds only one.
 Block = Any
-_BLOCK_ROWS, _BLOCK_BYTES = 4096, 32 << 20
+_BLOCK_ROWS, _USUAL_ROWS = 32_768, 4096  # Only short rows come more than the usual number to a block.
+_BLOCK_BYTES, _LEAST_BYTES = 32 << 20, 4 << 20
 
 
 def block_rows(row_bytes: int) -> int:
-    return int(np.clip(_BLOCK_BYTES // row_bytes, 1, _BLOCK_ROWS))
+    usual = min(_BLOCK_BYTES // row_bytes, _USUAL_ROWS)
+    return int(np.clip(max(usual, _LEAST_BYTES // row_bytes), 1, _BLOCK_ROWS))
 
 
-def load(block: Block) -> np.ndarray:
+def load(block: Block) -> Any:
     return block() if callable(block) else block
+
+
+def load_each(blocks: Sequence[Block]) -> Iterator[Any]:
+    """In turn, with the next one read while this one is used, so that storage's delay is hidden."""
+    if len(blocks) < 2 or not callable(blocks[1]):
+        yield from map(load, blocks)
+        return
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(load, blocks[0])
+        for block in blocks[1:]:
+            ready, coming = coming.result(), pool.submit(load, block)
+            yield ready
+        yield coming.result()
+
+
+def _joined(arrays: list[np.ndarray]) -> np.ndarray:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def _map(function: Callable[..., np.ndarray], blocks: list[Block], *arguments: Any) -> np.ndarray:
+    return _joined([function(block, *arguments) for block in load_each(blocks)])
 
 
 def _call(function: Callable[..., Any], block: Block, *arguments: Any) -> Any:
@@ -41,11 +65,15 @@ def _lazily(function: Callable[..., np.ndarray], blocks: list[Block], *arguments
 
 
 def _stack(blocks: list[Block]) -> np.ndarray:
-    return load(blocks[0]) if len(blocks) == 1 else np.concatenate([load(block) for block in blocks])
+    return _joined(list(load_each(blocks)))
 
 
 def _take(blocks: list[Block], places: np.ndarray) -> np.ndarray:
     return _stack(blocks)[places]
+
+
+def _route(blocks: list[Block], places: np.ndarray | range) -> Routed:
+    return places, _stack(blocks)
 
 
 @dataclass(frozen=True)
@@ -58,6 +86,9 @@ class Rows:
     def __len__(self) -> int:
         return sum(self.sizes)
 
+    def __getitem__(self, blocks: slice) -> "Rows":
+        return replace(self, blocks=self.blocks[blocks], sizes=self.sizes[blocks])
+
     @property
     def row_bytes(self) -> int:
         return self.width * (1 if self.is_bytes else 8)
@@ -66,52 +97,58 @@ class Rows:
         """A value for each row, cut as the blocks are."""
         return np.split(values, np.cumsum(self.sizes, dtype=int))[:-1]
 
-    def map(self, function: Callable[..., np.ndarray], width: int, *arguments: Any) -> "Rows":
-        return Rows(
-            [on_block(function, block, *arguments) for block in self.blocks], self.sizes, width, False
-        )
+    def bundles(self, rows: int = 0) -> list["Rows"]:
+        """What each task of one pass reads: a block, or up to so many rows, or more of very many."""
+        return [self[span] for span in bundles(self.sizes, rows)]
 
-    def groups(self, most_rows: int) -> Iterator["Rows"]:
-        """Runs of whole blocks, each of at most so many rows if its first block allows."""
-        start = total = 0
-        for end, size in enumerate([*self.sizes, np.inf]):
-            if total and total + size > most_rows:
-                yield replace(self, blocks=self.blocks[start:end], sizes=self.sizes[start:end])
-                start, total = end, 0
-            total += size  # type: ignore[assignment]
+    def map(self, function: Callable[..., np.ndarray], width: int, *arguments: Any) -> "Rows":
+        """For a function that treats each row alone."""
+        parts = self.bundles()
+        blocks = [task(_map, function, part.blocks, *arguments, named=function) for part in parts]
+        return Rows(blocks, list(map(len, parts)), width, False)
 
     def coalesced(self) -> "Rows":
         """The same rows, with small blocks joined."""
-        groups = list(self.groups(block_rows(self.row_bytes)))
-        blocks = [_lazily(_stack, group.blocks) if group.blocks[1:] else group.blocks[0] for group in groups]
-        return replace(self, blocks=blocks, sizes=[len(group) for group in groups])
+        parts = [self[span] for span in runs(self.sizes, min(block_rows(self.row_bytes), _USUAL_ROWS))]
+        blocks = [_lazily(_stack, part.blocks) if part.blocks[1:] else part.blocks[0] for part in parts]
+        return replace(self, blocks=blocks, sizes=list(map(len, parts)))
 
-    def where(self, keep: np.ndarray) -> "Rows":
+    def where(self, keep: np.ndarray, coalesce: bool = True) -> "Rows":
         kept = [
             (block, mask) for block, mask in zip(self.blocks, self.split(keep), strict=True) if mask.any()
         ]
-        blocks = [
-            block if mask.all() else _lazily(_take, [block], np.flatnonzero(mask)) for block, mask in kept
-        ]
-        return replace(self, blocks=blocks, sizes=[int(mask.sum()) for _, mask in kept]).coalesced()
+        blocks = [block if mask.all() else _lazily(_take, [block], _index(mask)) for block, mask in kept]
+        rows = replace(self, blocks=blocks, sizes=[int(mask.sum()) for _, mask in kept])
+        return rows.coalesced() if coalesce else rows
 
     def regroup(self, groups: Sequence[np.ndarray]) -> "Rows":
-        """New blocks of the given rows, in the given order. The old ones should be tasks, to be read once."""
-        starts = np.cumsum([0, *self.sizes])
-        blocks = []
-        for rows in groups:
-            order = np.argsort(rows, kind="stable")
-            cuts = np.searchsorted(rows[order], starts)
-            pieces = [
-                block if high - low == size else task(_take, [block], rows[order[low:high]] - start)
-                for block, size, start, (low, high) in zip(
-                    self.blocks, self.sizes, starts, itertools.pairwise(cuts), strict=False
-                )
-                if high > low
-            ]
-            in_order = (np.diff(rows) > 0).all()
-            blocks.append(task(_stack, pieces) if in_order else task(_take, pieces, np.argsort(order)))
-        return replace(self, blocks=blocks, sizes=[len(rows) for rows in groups])
+        """New blocks of the given rows, in the given order. No row may come twice."""
+        bounds = np.cumsum([0, *map(len, groups)]).tolist()
+        places, parts, reach, start = places_in(groups, len(self)), [], [], 0
+        for part in self.bundles():
+            own, start = places[start : start + len(part)], start + len(part)
+            if len(used := own[own >= 0]):
+                parts.append(task(_route, part.blocks, compact(own)))
+                reach.append(np.diff(np.searchsorted(np.sort(used), bounds)) > 0)
+        return replace(self, blocks=shuffle(parts, np.array(reach), bounds), sizes=list(map(len, groups)))
+
+
+def places_in(groups: Sequence[np.ndarray], count: int) -> np.ndarray:
+    """Where each of so many rows comes among the groups' rows, or −1."""
+    places, start = np.full(count, -1, np.int32), 0
+    for rows in groups:
+        places[rows], start = np.arange(start, start + len(rows), dtype=np.int32), start + len(rows)
+    return places
+
+
+def rows_where(flags: np.ndarray) -> np.ndarray:
+    """In half the memory of `np.flatnonzero`."""
+    return np.arange(len(flags), dtype=np.int32)[flags]
+
+
+def _index(mask: np.ndarray) -> np.ndarray:
+    """Whichever is smaller: the mask, or its places."""
+    return np.flatnonzero(mask) if 8 * np.count_nonzero(mask) < len(mask) else mask
 
 
 @dataclass(frozen=True)
@@ -127,8 +164,8 @@ class Shuffled:
 
 def by_subject(labels: np.ndarray, about: int) -> list[np.ndarray]:
     """All rows in the order of their labels, cut into groups of about that many that split no subject."""
-    order = np.argsort(labels, kind="stable")
-    ordered = labels[order]
+    order = np.argsort(labels, kind="stable").astype(np.int32)
+    ordered, about = labels[order], max(about, -(-len(labels) // PASS_TASKS))
     cuts = np.arange(about, len(order), about)
     cuts = np.where(ordered[cuts] < 0, cuts, np.searchsorted(ordered, ordered[cuts]))
     return np.split(order, np.unique(cuts[cuts > 0]))

@@ -1,88 +1,149 @@
-"""Running graphs, and showing their progress."""
+"""Running graphs, on threads or on a cluster."""
 
+import collections
 import contextlib
-import sys
 import threading
-import uuid
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import dask
 from dask.delayed import Delayed
 from dask.local import get_async
-from dask.utils import funcname
 
+from faceindex.execution.graphs import shared, task, tree_reduce, windows
+from faceindex.execution.progress import Advance, Progress
 from faceindex.machine import usable_cores
 
 if TYPE_CHECKING:
     from distributed import Client
-    from rich.progress import Progress
+
+    from faceindex.execution.remote import Inspector
 
 _ENDING_SECONDS = 5
+_COUNTED_ROWS = 100_000  # A pass over fewer ends before anyone asks how far it is.
 _DEFAULT_LOCK = threading.Lock()
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def task(function: Callable[..., Any], *arguments: Any, named: Callable[..., Any] | None = None) -> Any:
-    """A call with a key of its own. Keys hashed from the arguments would outlive a changed file.
-
-    Dashboards and errors show the name of the function, or of the one `named` that it only wraps.
-    """
-    return dask.delayed(function)(*arguments, dask_key_name=f"{funcname(named or function)}-{uuid.uuid4()}")
-
-
-def shared(value: Any) -> Delayed:
-    """A large argument of many tasks, which then travels to each worker once."""
-    return dask.delayed(value, name=f"shared-{uuid.uuid4().hex}", traverse=False)
-
-
-def tree_reduce(merge: Callable[[list[Any]], Any], parts: Sequence[Delayed], fan_in: int = 8) -> Delayed:
-    """Merge as a tree whose shape depends on the number of parts alone."""
-    while len(parts) > 1:
-        parts = [task(merge, list(parts[start : start + fan_in])) for start in range(0, len(parts), fan_in)]
-    return parts[0]
-
-
-@dataclass(frozen=True)
+@dataclass
 class Runner:
     """Runs graphs on a client's cluster, with a local scheduler's `get`, or else on Dask's current one."""
 
     client: "Client | None" = None
     get: Callable[..., Any] | None = None
-    workers: int = 1
+    workers: int = 1  # At the start. A cluster's may come and go.
     threads: int = field(default_factory=usable_cores)  # Of each worker.
     memory: float = float("inf")  # Bytes, of the smallest worker.
-    bars: "Progress | None" = None
+    progress: Progress = field(default_factory=Progress)
+    inspector: "Inspector | None" = None  # For workers that we did not start.
+    expect: Callable[[int], None] = lambda rows: None  # Told how many rows come next, it may start workers.
+    _futures: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+    _stopped: bool = False
 
-    def compute(self, tasks: Sequence[Any], label: str | None = None) -> list[Any]:
-        with self.step(label, len(tasks)) as advance:
-            if self.client:
-                from distributed import as_completed
-
-                futures = self.client.compute(list(tasks))
-                for future in as_completed(futures, loop=self.client.loop):
-                    if future.status == "error":
-                        future.result()
-                    advance()
-                return self.client.gather(futures)
-            if self.get is None:
-                return list(dask.compute(*tasks))
-            wanted = {each.key for each in tasks}
-            after_each = None, None, None, lambda key, *_: key in wanted and advance(), None
-            return list(dask.compute(*tasks, scheduler=self.get, callbacks=[after_each]))
+    def compute(self, tasks: Sequence[Any]) -> list[Any]:
+        """As one graph."""
+        return self._start(tasks, repeat(0), lambda _: None)()
 
     def result(self, single: Any) -> Any:
         return self.compute([single])[0]
+
+    def each(
+        self, tasks: Iterable[Delayed], label: str | None, sizes: Sequence[int], unit: str = "faces"
+    ) -> Iterator[Any]:
+        """The results of tasks that share no work, however many. Each is of so many units.
+
+        The next window is with the scheduler before one ends, so that no worker waits.
+        """
+        started, left = collections.deque[Callable[[], list[Any]]](), iter(sizes)
+        with self.step(label if sizes else None, sum(sizes), unit) as advance:
+            for window in windows(tasks):
+                started.append(self._start(window, [next(left) for _ in window], advance))
+                if len(started) > 1:
+                    yield from started.popleft()()
+            while started:
+                yield from started.popleft()()
+
+    def along(
+        self, wanted: Sequence[Any], parts: Sequence[Delayed], label: str, sizes: Sequence[int]
+    ) -> list[Any]:
+        """As `compute`, while counting the faces of `parts` on which the result rests."""
+        if sum(sizes) < _COUNTED_ROWS:
+            return self.compute(wanted)
+        with self.step(label, sum(sizes)) as advance:
+            signs = [task(callable, part) for part in parts]  # Tiny, so that a part can be let go.
+            return self._start([*signs, *wanted], [*sizes, *[0] * len(wanted)], advance)()[len(signs) :]
+
+    def reduce(
+        self, merge: Callable[[list[Any]], Any], parts: Sequence[Delayed], label: str, sizes: Sequence[int]
+    ) -> Any:
+        return self.along([tree_reduce(merge, parts)], parts, label, sizes)[0]
 
     def persist(self, tasks: Sequence[Delayed]) -> list[Any]:
         """Keep the tasks' results where they are made. Dask redoes any that a worker loses."""
         if self.get or not tasks:
             return list(map(shared, self.compute(tasks)))
-        return self.client.persist(list(tasks)) if self.client else list(dask.persist(*tasks))
+        if not self.client:
+            return list(dask.persist(*tasks))
+        from distributed import futures_of
+
+        kept = self.client.persist(list(tasks), optimize_graph=False)
+        self._track(futures_of(kept))
+        return kept
+
+    def _start(self, tasks: Sequence[Any], sizes: Iterable[int], advance: Advance) -> Callable[[], list[Any]]:
+        """Hand a graph over, and give the function that waits for its results."""
+        if self.client and tasks:
+            futures = self.client.compute(list(tasks), optimize_graph=False)
+            self._track(futures)
+            return partial(self._gather, futures, dict(zip(futures, sizes, strict=False)), advance)
+        if self.get is None:
+            return lambda: list(dask.compute(*tasks))
+        counts = {each.key: size for each, size in zip(tasks, sizes, strict=False) if size}
+        after_each = None, None, None, lambda key, *_: advance(counts.get(key, 0)), None
+        options = {"scheduler": self.get, "callbacks": [after_each], "optimize_graph": False}
+        return lambda: list(dask.compute(*tasks, **options))
+
+    def _gather(self, futures: list[Any], sizes: dict[Any, int], advance: Advance) -> list[Any]:
+        from distributed import as_completed
+
+        assert self.client
+        for future in as_completed(sizes, loop=self.client.loop):
+            failed = future.status != "finished"
+            if self.inspector:  # An unfit worker is the likeliest cause of a failure, and the plainest.
+                self.inspector.check(patient=not failed)
+            if failed:
+                future.result()
+            advance(sizes[future])
+        if self.inspector:
+            self.inspector.check()
+        return self.client.gather(futures)
+
+    def _track(self, futures: list[Any]) -> None:
+        with self._lock:
+            self._futures.update(futures)
+        if self._stopped:  # A thread that ran beside the one that failed.
+            self.stop()
+            raise CancelledError
+
+    def stop(self) -> None:
+        """Take this job's tasks off the cluster, and start no more."""
+        with self._lock:
+            self._stopped, futures = True, list(self._futures)
+        if futures and self.client and self.client.status == "running":
+            with contextlib.suppress(OSError):  # The scheduler has gone, and the tasks with it.
+                self.client.cancel(futures)
+
+    def require(self, paths: Sequence[str]) -> None:
+        """Every worker must see these, now and when it joins."""
+        if self.inspector:
+            self.inspector.require(paths)
 
     @contextlib.contextmanager
     def as_default(self) -> Iterator[None]:
@@ -94,27 +155,22 @@ class Runner:
             yield
 
     def side_by_side(
-        self, job: Callable[[Item], Result], items: Iterable[Item], label: str | None = None
+        self, job: Callable[[Item], Result], items: Iterable[Item], label: str, unit: str, most: int = 5
     ) -> list[Result]:
         """Run jobs that each submit several graphs in turn, enough at once to keep the workers busy."""
         items = list(items)
-        pool = ThreadPoolExecutor(min(self.workers * self.threads, 5))
-        with self.step(label, len(items)) as advance:
+        pool = ThreadPoolExecutor(min(self.workers * self.threads, most))
+        with self.step(label if items else None, len(items), unit) as advance:
             try:
-                return [(result, advance())[0] for result in pool.map(job, items)]
+                return [(result, advance(1))[0] for result in pool.map(job, items)]
             finally:
                 pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for the others.
 
-    @contextlib.contextmanager
-    def step(self, label: str | None, total: int = 1) -> Iterator[Callable[[], None]]:
-        """Show a bar, and give the function that advances it."""
-        if self.bars is None or label is None or not total:
-            yield lambda: None
-            return
-        bars, bar = self.bars, self.bars.add_task(label, total=total if total > 1 else None)
-        yield lambda: bars.advance(bar)
-        bars.update(bar, total=total, completed=total)
-        bars.stop_task(bar)
+    def step(
+        self, label: str | None, total: int | None = None, unit: str = "faces"
+    ) -> contextlib.AbstractContextManager[Advance]:
+        """Show a step, and give the function that advances it."""
+        return self.progress.step(label, total, unit) if label else contextlib.nullcontext(lambda _: None)
 
 
 @contextlib.contextmanager
@@ -129,17 +185,3 @@ def on_threads(threads: int, memory: float) -> Iterator[Runner]:
         ending = threading.Thread(target=partial(pool.shutdown, cancel_futures=True))
         ending.start()
         ending.join(_ENDING_SECONDS)
-
-
-@contextlib.contextmanager
-def progress_bars() -> "Iterator[Progress | None]":
-    """Bars on standard error, if a person is watching it."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
-
-    columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bars:
-        yield bars

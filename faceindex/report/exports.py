@@ -41,7 +41,7 @@ def _for_csv(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _subjects(catalog: pa.Table) -> pa.ChunkedArray:
     return _as_text(
-        pc.coalesce(catalog["subject"], pc.binary_join_element_wise("unlabelled:", catalog["id"], ""))
+        pc.coalesce(catalog["subject"], pc.utf8_replace_slice(catalog["id"], 0, 0, "unlabelled:"))
     )
 
 

@@ -1,5 +1,6 @@
 """Labelled searches of a block of probes against a block of whole subjects. Distances here are squared."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -121,10 +122,25 @@ def find_mates(probes: CodeBlock, references: References, max_rank: int) -> Mate
     return Mates(nearest, rows, pairs)
 
 
+def join_mates(parts: list[Mates]) -> Mates:
+    """Of consecutive runs of probes."""
+    width = max(part.distances.shape[1] for part in parts)
+    padded = [
+        np.pad(p.distances, ((0, 0), (0, width - p.distances.shape[1])), constant_values=np.inf)
+        for p in parts
+    ]
+    return Mates(
+        np.concatenate(padded),
+        np.concatenate([p.rows for p in parts]),
+        Histogram.merge([p.pairs for p in parts]),
+    )
+
+
 def impostor_pairs(probes: CodeBlock, references: References, share: float, seed: list[int]) -> Histogram:
     """Distances between different subjects: of all pairs, or of a seeded sample of that share."""
     count, size = len(probes.codes), len(references.labels)
-    random, total, parts = np.random.default_rng(seed), round(share * count * size), []
+    random, parts = np.random.default_rng(seed), [Histogram.of(np.empty(0))]
+    total = count * size if share == 1 else math.ceil(share * count * size)
     for start in range(0, total, _PAIRS):
         places = np.arange(start, min(start + _PAIRS, total))
         left = places * count // total

@@ -70,5 +70,6 @@ class Searcher:
     def _table(self, squared: np.ndarray, rows: np.ndarray) -> pa.Table:
         positions, places = np.indices(rows.shape).reshape(2, -1)
         found = self._names.take(rows.ravel())
-        columns = [positions, places + 1, found["id"], found["subject"], np.sqrt(squared.ravel())]
+        names = (found[name].cast(pa.string()) for name in ("id", "subject"))
+        columns = [positions, places + 1, *names, np.sqrt(squared.ravel())]
         return pa.table(columns, names=["query", "rank", "id", "subject", "distance"])

@@ -1,11 +1,11 @@
 """Where faces come from, on a disk or on S3.
 
-The client lists a source into a table of entries, and workers load slices of that table. To add a kind of
+A source is listed, a part at a time, into tables of entries, and slices of those are loaded. To add a kind of
 source, write a class that follows `source.Source`, and list it in `kinds.KINDS`.
 """
 
 from faceindex.sources.entries import ENTRY_SCHEMA, REJECT_SCHEMA, Listing, Loaded, check_kind
-from faceindex.sources.kinds import is_source, kind_of, list_source, photo_files
+from faceindex.sources.kinds import Opened, is_source, kind_of, list_source, open_source, photo_files
 from faceindex.sources.loading import load
 from faceindex.sources.photos import list_files, read_image
 
@@ -14,12 +14,14 @@ __all__ = [
     "REJECT_SCHEMA",
     "Listing",
     "Loaded",
+    "Opened",
     "check_kind",
     "is_source",
     "kind_of",
     "list_files",
     "list_source",
     "load",
+    "open_source",
     "photo_files",
     "read_image",
 ]

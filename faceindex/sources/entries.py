@@ -1,9 +1,7 @@
 """The table of entries that every kind of source is listed into, and the rules they all share."""
 
-import fnmatch
 import math
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +12,7 @@ import xxhash
 
 from faceindex.errors import InputError
 from faceindex.paths import unsigned
-from faceindex.settings import Selection
+from faceindex.sources.notes import Notes
 
 ENTRY_SCHEMA = pa.schema(
     [
@@ -30,16 +28,44 @@ ENTRY_SCHEMA = pa.schema(
         ("_problem", pa.string()),  # A reason to reject it that the listing already knows.
     ]
 )
-DIGEST, CONTENT = (
-    "_digest",
-    "_content",
-)  # Of the aligned pixels; of the file's bytes and the face's place in it.
+DIGEST = "_digest"  # Of the aligned pixels.
+CONTENT = "_content"  # Of the file's bytes, and the face's place in it.
+PHOTO = "_photo_id"  # The id of the entry that a face came from, where that is not its own.
+FACE_BOX, LANDMARKS = "_face_box", "_face_landmarks"  # Where a detector found it.
+FACE_SCHEMA = pa.schema(
+    [
+        *ENTRY_SCHEMA,
+        (CONTENT, pa.uint64()),
+        (DIGEST, pa.uint64()),
+        (PHOTO, pa.string()),
+        (FACE_BOX, pa.list_(pa.float32())),
+        (LANDMARKS, pa.list_(pa.float32())),
+    ]
+)
+# Hashes by which rows are found and compared without their strings.
+SOURCE_KEY, ID_KEY, SUBJECT_KEY = "_source_key", "_id_key", "_subject_key"
+STAMP_KEY, ENTRY_KEY = "_stamp_key", "_entry_key"
+LISTING_KEYS = [ID_KEY, SUBJECT_KEY, ENTRY_KEY]
+CATALOG_SCHEMA = pa.schema(
+    [*FACE_SCHEMA, *((name, pa.uint64()) for name in (SOURCE_KEY, ID_KEY, SUBJECT_KEY, STAMP_KEY, ENTRY_KEY))]
+)
 REJECT_SCHEMA = pa.schema([(name, pa.string()) for name in ("id", "subject", "location", "reason")])
 
 
 @dataclass(frozen=True)
+class Part:
+    """Some of a source. `entries` has the columns of ENTRY_SCHEMA, then a manifest's other ones."""
+
+    entries: pa.Table
+    notes: Notes
+    unselected: Sequence[str] = ()  # The ids that `--include` and `--exclude` left out.
+    rest: Sequence[Any] = ()  # Spans of the source that are still to be listed, and follow this part.
+    expected: int = 0  # Roughly how many entries those hold.
+
+
+@dataclass(frozen=True)
 class Listing:
-    """What a source holds. `entries` has the columns of ENTRY_SCHEMA, then a manifest's other ones."""
+    """All of a source, in one place."""
 
     url: str
     entries: pa.Table
@@ -47,11 +73,6 @@ class Listing:
     vector_length: int | None = None
     synthetic: bool = False
     warnings: tuple[str, ...] = ()
-    unselected: Sequence[str] = ()  # The ids that `--include` and `--exclude` left out.
-    written: pa.ChunkedArray | None = None  # Each entry's subject, as the source spells it.
-    is_gone: Callable[[dict[str, Any]], bool] = lambda row: (
-        False
-    )  # For a row of the index that is not listed.
 
 
 @dataclass(frozen=True)
@@ -119,44 +140,6 @@ def sort_entries(entries: pa.Table) -> pa.Table:
     return entries.sort_by([("subject", "ascending"), ("id", "ascending")])
 
 
-def select(names: Sequence[str], selection: Selection, url: str, warnings: list[str]) -> Sequence[int]:
-    """The positions of the names that `--include` and `--exclude` keep."""
-    kept: Sequence[int] = range(len(names))
-    for option, globs in (("include", selection.include), ("exclude", selection.exclude)):
-        if not globs:
-            continue
-        matchers = [_matcher(glob) for glob in globs]
-        for glob, matches in zip(globs, matchers, strict=True):
-            if not any(map(matches, names)):
-                warnings.append(f"--{option} {glob} matches nothing: paths look like {names[0]!r}")
-        matches = _matcher(*globs)
-        kept = [i for i in kept if bool(matches(names[i])) == (option == "include")]
-        if not kept:
-            raise InputError(f"--{option} leaves no image of {url}: paths look like {names[0]!r}")
-    return kept
-
-
-def unselected(ids: Sequence[str], kept: Sequence[int], selection: Selection) -> list[str]:
-    return [selection.id_prefix + ids[i] for i in np.setdiff1d(np.arange(len(ids)), kept, True).tolist()]
-
-
-def _matcher(*globs: str) -> Callable[[str], Any]:
-    # `*` crosses folders already, and `**/` may also stand for no folder.
-    forms = {form for glob in globs for form in (glob, glob.replace("**/", ""))}
-    return re.compile("|".join(fnmatch.translate(form.removeprefix("./")) for form in forms)).match
-
-
-def match_subjects(names: Sequence[str], pattern: str, warnings: list[str]) -> list[str | None]:
-    """Group 1 of `--subject-pattern` in each name. A name that does not match is unlabelled."""
-    subjects = [(match[1] or None) if match else None for match in map(re.compile(pattern).search, names)]
-    if missed := subjects.count(None):
-        example = names[subjects.index(None)]
-        if missed == len(names):
-            raise InputError(f"--subject-pattern {pattern} matches no path: they look like {example!r}")
-        warnings.append(f"--subject-pattern leaves {missed:,} without a subject, such as {example!r}")
-    return subjects
-
-
 def check_unique(ids: Sequence[str], rows: Sequence[int], url: str) -> None:
     if len(set(ids)) == len(ids):
         return
@@ -164,3 +147,8 @@ def check_unique(ids: Sequence[str], rows: Sequence[int], url: str) -> None:
     for name, row in zip(ids, rows, strict=True):
         if first.setdefault(name, row) != row:
             raise InputError(f"{url}: row {row} repeats the id {name!r} of row {first[name]}")
+
+
+def repeated_id(name: str, url: str) -> InputError:
+    """For two rows that lie in different parts."""
+    return InputError(f"{url}: more than one row has the id {name!r}")

@@ -2,19 +2,19 @@
 
 import errno
 import os
-import stat
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 from faceindex.errors import InputError
-from faceindex.paths import REQUESTS, filesystem, is_remote, read_bytes, unsigned
+from faceindex.paths import REQUESTS, filesystem, is_remote, is_s3, read_bytes, unsigned
 
+_KEYS_A_FILE = 200  # Listing more of a folder than this costs more than asking for each file.
 _FEW_FILES = 8  # Up to this many in a remote folder, asking for each beats listing the folder.
-_LASTING_ERRORS = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG}
+LASTING_ERRORS = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG}
 # Most are TIFF files whose first image is a thumbnail, which would decode without an error.
 _RAW_EXTENSIONS = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".srw"}
 
@@ -46,60 +46,6 @@ def is_folder(url: str) -> bool:
         return os.path.isdir(url)
     system, path = filesystem(url)
     return not _is_web(url) and system.isdir(path)
-
-
-def walk(url: str, wanted: Callable[[str], bool], warnings: list[str]) -> dict[str, Status]:
-    """Every file below a folder, by relative path, but for those in subfolders whose name is not `wanted`."""
-    if not is_remote(url):
-        try:
-            return dict(_walk_disk(url, "", (os.path.realpath(url),), os.stat(url).st_dev, wanted, warnings))
-        except PermissionError as error:
-            raise InputError(f"cannot list {error.filename}: permission denied") from error
-    system, path = filesystem(url)
-    found = {}
-    for key, info in system.find(path, detail=True).items():
-        name = key[len(path) + 1 :]
-        *folders, last = name.split("/")
-        if last and info["type"] == "file" and all(map(wanted, folders)):
-            found[name] = _remote_status(info)
-    return found
-
-
-def _walk_disk(
-    folder: str,
-    prefix: str,
-    chain: tuple[str, ...],
-    disk: int,
-    wanted: Callable[[str], bool],
-    warnings: list[str],
-) -> Iterator[tuple[str, Status]]:
-    """`chain` holds the real paths of the folders from the top down to this one, and `disk` is the top's."""
-    suffix = "" if os.stat(folder).st_dev == disk else MOUNTED
-    for child in list(os.scandir(folder)):
-        name = prefix + child.name
-        try:
-            info = None if child.is_dir() else child.stat()  # The listing itself says what is a folder.
-        except OSError as error:
-            if error.errno not in _LASTING_ERRORS:
-                raise
-            yield name, MISSING  # A link to nothing.
-            continue
-        if info:
-            if stat.S_ISREG(info.st_mode):
-                yield name, _disk_status(info, suffix)
-        elif wanted(child.name):
-            real = os.path.realpath(child) if child.is_symlink() else f"{chain[-1]}{os.sep}{child.name}"
-            if child.is_symlink() and _leads_back(real, chain, wanted):
-                warnings.append(f"skipped the symlink {name!r}, which loops back into the source")
-            else:
-                yield from _walk_disk(child.path, name + "/", (*chain, real), disk, wanted, warnings)
-
-
-def _leads_back(target: str, chain: tuple[str, ...], wanted: Callable[[str], bool]) -> bool:
-    """Whether a link's target holds the link, or is walked under its own name anyway."""
-    if any(os.path.commonpath([target, folder]) == target for folder in chain):
-        return True
-    return all(part != ".." and wanted(part) for part in os.path.relpath(target, chain[0]).split(os.sep))
 
 
 def known_gone(url: str, source: str, stamp: str = "") -> bool:
@@ -141,43 +87,74 @@ def statuses(urls: Sequence[str]) -> list[Status]:
         if is_remote(url):
             folders[url.rpartition("/")[0]].append(url)
     crowded = [folder for folder, held in folders.items() if len(held) > _FEW_FILES and not _is_web(folder)]
-    for folder, listed in zip(crowded, concurrently(_list_remote, crowded), strict=True):
-        if listed is not None:
-            found |= {url: listed.get(url.rpartition("/")[2], MISSING) for url in folders.pop(folder)}
-    rest = [url for held in folders.values() for url in held]
+    for listed in concurrently(_list_remote, (folders[folder] for folder in crowded)):
+        found |= listed
+    rest = [url for held in folders.values() for url in held if url not in found]
     found |= zip(rest, concurrently(_status, rest), strict=True)
     return [found.get(url) or _status(url) for url in urls]
 
 
-def _list_remote(folder: str) -> dict[str, Status] | None:
+def _list_remote(urls: list[str]) -> dict[str, Status]:
+    """The files of one folder, or as many of them as a listing reaches cheaply."""
+    folder, end = urls[0].rpartition("/")[0], max(urls)
     system, path = filesystem(folder)
     try:
-        return {
-            info["name"].rpartition("/")[2]: _remote_status(info) for info in system.ls(path, detail=True)
-        }
+        if is_s3(folder):
+            first, last = (url[len(folder) + 1 :] for url in (min(urls), end))
+            listed, more = list_objects(folder, first[:-1], last, _KEYS_A_FILE * len(urls), flat=True)
+            end = f"{folder}/{max(listed, default='')}" if more else end
+        else:
+            listed = {i["name"].rpartition("/")[2]: remote_status(i) for i in system.ls(path, detail=True)}
     except FileNotFoundError:
-        return {}
+        listed = {}
     except PermissionError:
-        return None  # A policy may allow reading and not listing.
+        return {}  # A policy may allow reading and not listing.
+    return {url: listed.get(url[len(folder) + 1 :], MISSING) for url in urls if url <= end}
+
+
+def list_objects(
+    folder: str, after: str, until: str | None, most: float, flat: bool = False
+) -> tuple[dict[str, Status], bool]:
+    """About `most` objects below an S3 folder, whose names lie in a range, and whether it has more."""
+    system, path = filesystem(folder)
+    bucket, _, prefix = f"{path}/".partition("/")
+    request = {"Bucket": bucket, "Prefix": prefix, "StartAfter": prefix + after} | (
+        {"Delimiter": "/"} if flat else {}
+    )
+    found: dict[str, Status] = {}
+    seen = 0
+    while seen < most:
+        page = system.call_s3("list_objects_v2", MaxKeys=int(min(most, 1000)), **request)
+        for item in page.get("Contents", ()):
+            if until is not None and item["Key"][len(prefix) :] > until:
+                return found, False
+            found[item["Key"][len(prefix) :]] = remote_status(
+                {"size": item["Size"], "ETag": item.get("ETag")}
+            )
+        if not page.get("IsTruncated"):
+            return found, False
+        seen += len(page.get("Contents", ())) + len(page.get("CommonPrefixes", ()))
+        request["ContinuationToken"] = page["NextContinuationToken"]
+    return found, True
 
 
 def _status(url: str) -> Status:
     try:
         if not is_remote(url):
-            return _disk_status(os.stat(url))
+            return disk_status(os.stat(url))
         system, path = filesystem(url)
-        return _remote_status(system.info(path))
+        return remote_status(system.info(path))
     except Exception as error:
         if _reason(error) is None:
             raise
         return MISSING
 
 
-def _disk_status(info: os.stat_result, suffix: str = "") -> Status:
+def disk_status(info: os.stat_result, suffix: str = "") -> Status:
     return Status(f"{info.st_size}-{info.st_mtime_ns}-{info.st_ctime_ns}{suffix}", info.st_size)
 
 
-def _remote_status(info: dict[str, Any]) -> Status:
+def remote_status(info: dict[str, Any]) -> Status:
     size = info.get("size") or 0
     version = next((info[key] for key in ("ETag", "etag", "mtime", "Last-Modified") if info.get(key)), "")
     return Status(f"{size}-{version}", size)
@@ -192,12 +169,29 @@ def read(url: str, limit: int | None = None, size: int = 0) -> bytes:
             with open(url, "rb", buffering=0) as file:
                 return file.read(limit)
         system, path = filesystem(url)
+        if is_s3(url):
+            return _read_start(system, path, limit)
         with system.open(path, "rb", cache_type="none") as file:
             return file.read(limit)
     except Exception as error:
         if (reason := _reason(error)) is None:
             raise OSError(unsigned(f"cannot read {url}: {error}")) from error
         raise InputError(reason) from error
+
+
+def _read_start(system: Any, path: str, limit: int) -> bytes:
+    """Opening the object would first ask for its size."""
+    try:
+        return system.cat_file(path, start=0, end=limit)
+    except OSError as error:
+        if error.errno == errno.EINVAL:  # An empty object has no such range.
+            return system.cat_file(path)
+        raise
+
+
+def open_file(url: str) -> IO[bytes]:
+    system, path = filesystem(url)
+    return system.open(path, "rb")
 
 
 def _reason(error: Exception) -> str | None:
@@ -210,7 +204,7 @@ def _reason(error: Exception) -> str | None:
         if code == "InvalidObjectState":
             return "the object is archived: restore it"
         return DENIED if code in (None, "AccessDenied", "403") else None
-    if isinstance(error, OSError) and error.errno in _LASTING_ERRORS:
+    if isinstance(error, OSError) and error.errno in LASTING_ERRORS:
         return os.strerror(error.errno).lower()
     return REFUSED.get(getattr(error, "status", 0))
 

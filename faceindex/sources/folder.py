@@ -9,9 +9,12 @@ from faceindex.faces.decode import SIGNATURE_BYTES, image_format
 from faceindex.paths import is_remote
 from faceindex.settings import Selection
 from faceindex.sources import files
-from faceindex.sources.entries import Listing, entry_table, match_subjects, select, sort_entries, unselected
+from faceindex.sources.entries import Part, entry_table, sort_entries
+from faceindex.sources.notes import Notes
 from faceindex.sources.photos import Photos
+from faceindex.sources.selection import match_subjects, select, unselected
 from faceindex.sources.source import Source
+from faceindex.sources.walk import walk
 
 _IMAGE_NAME = re.compile(
     r"\.(jpe?g|jpe|jfif|a?png|p[abfgnp]m|gif|bmp|dib|webp|tiff?|jp[2fx]|j2k|avif"
@@ -25,7 +28,7 @@ _SYSTEM_NAME = re.compile(
     r"|(network )?(recycle bin|trash folder)( \d+)?|trashbox|@(eadir|__thumb|tmp|transcode|syno.*|gmt-.*)",
     re.IGNORECASE | re.DOTALL,
 )
-_INDEX_FILE = re.compile(r"(.*/|)(?:manifests/\d{6,}\.json$|work/\d{6,}-)")
+_INDEX_FILE = re.compile(r"(.*/|)(?:manifests/\d{6,}\.json$|work/\d{6,}-|\w+/\d{6,}-[0-9a-f]{32}[-.])")
 _FILES_TO_SNIFF = 200
 
 
@@ -35,8 +38,16 @@ class Folder(Photos, Source):
     def recognises(self, url: str, head: bytes | None) -> bool:
         return head is None
 
-    def list(self, url: str, selection: Selection) -> Listing:
-        return _list_folder(url, selection)
+    def list(self, url: str, selection: Selection, span: Any, rows: int) -> Part:
+        return _list_folder(url, selection, span, rows)
+
+    def check(self, url: str, selection: Selection, notes: Notes) -> None:
+        if not notes.counts["listed"]:
+            raise InputError(f"{url} holds no images: it is empty, or has only hidden files")
+        if not notes.counts["parts with images"]:
+            raise InputError(f"{url} holds no images, only other files such as {notes.examples['listed']!r}")
+        if not selection.subject_pattern:
+            _check_for_wrapper(url, notes)
 
     def is_gone(self, url: str, selection: Selection, row: dict[str, Any]) -> bool:
         inside = row["_location"].startswith(
@@ -47,19 +58,17 @@ class Folder(Photos, Source):
         return binned or is_remote(url) or files.known_gone(f"{url}/{name}", url, row["_stamp"])
 
 
-def _list_folder(url: str, selection: Selection) -> Listing:
-    warnings: list[str] = []
-    found = files.walk(url, _is_visible, warnings)
+def _list_folder(url: str, selection: Selection, span: Any, rows: int) -> Part:
+    notes = Notes()
+    found, rest, expected = walk(url, span, rows, _is_visible, notes.warnings)
     names = sorted(name for name in _outside_indexes(found, url) if _is_visible(name.rpartition("/")[2]))
-    skipped = len(found) - len(names)
-    _check_for_images(names, url)
-    if not selection.subject_pattern:
-        _check_for_wrapper(names, url, warnings)
-    kept = select(names, selection, url, warnings)
+    notes.counts["skipped"], notes.synthetic = len(found) - len(names), ".synthetic" in found
+    _note_images(names, url, notes)
+    kept = select(names, selection, notes)
     names, others = [names[i] for i in kept], list(map(files.printable, unselected(names, kept, selection)))
     paths = [files.printable(name) for name in names]
     if selection.subject_pattern:
-        subjects = match_subjects(paths, selection.subject_pattern, warnings)
+        subjects = match_subjects(paths, selection.subject_pattern, notes)
     else:
         subjects = [path.partition("/")[0] if "/" in path else None for path in paths]
     entries = entry_table(
@@ -71,10 +80,7 @@ def _list_folder(url: str, selection: Selection) -> Listing:
         _optional=[not _IMAGE_NAME.search(name) for name in names],
         _problem=[files.name_problem(name) for name in names],
     )
-    synthetic = ".synthetic" in found
-    return Listing(
-        url, sort_entries(entries), skipped, synthetic=synthetic, warnings=tuple(warnings), unselected=others
-    )
+    return Part(sort_entries(entries), notes, others, rest, expected)
 
 
 def _is_visible(name: str) -> bool:
@@ -83,38 +89,44 @@ def _is_visible(name: str) -> bool:
 
 def _outside_indexes(found: dict[str, files.Status], url: str) -> list[str]:
     # A subject may be called "work", with photos named by date.
-    suspects = (name for name in found if "manifests/" in name or "work/" in name)
-    matches = (_INDEX_FILE.match(name) for name in suspects if not _IMAGE_NAME.search(name))
+    matches = (_INDEX_FILE.match(name) for name in found if not _IMAGE_NAME.search(name))
     indexes = tuple({match[1] for match in matches if match and (match[1] or "manifests/" in match[0])})
     if "" in indexes:
         raise InputError(f"{url} is an index, not a source of images")
     return [name for name in found if not name.startswith(indexes)]
 
 
-def _check_for_images(names: list[str], url: str) -> None:
-    if not names:
-        raise InputError(f"{url} holds no images: it is empty, or has only hidden files")
-    if len(names) > _FILES_TO_SNIFF or any(_IMAGE_NAME.search(name) for name in names):
-        return
-    for name in names:
+def _note_images(names: list[str], url: str, notes: Notes) -> None:
+    def is_image(name: str) -> bool:
         with suppress(InputError):
-            if image_format(files.read(f"{url}/{name}", SIGNATURE_BYTES)):
-                return
-    raise InputError(f"{url} holds no images, only other files such as {names[0]!r}")
+            return bool(image_format(files.read(f"{url}/{name}", SIGNATURE_BYTES)))
+        return False
 
-
-def _check_for_wrapper(names: list[str], url: str, warnings: list[str]) -> None:
-    """Refuse one subfolder of subfolders: those may be people, or one person's albums."""
-    images = [name for name in names if _IMAGE_NAME.search(name)] or names
-    nested = [name for name in images if "/" in name]
+    images = [name for name in names if _IMAGE_NAME.search(name)]
+    notes.counts["parts with images"] = bool(
+        images or len(names) > _FILES_TO_SNIFF or any(map(is_image, names))
+    )
+    # Files with other names count only if the whole folder has no image by name.
+    kind, nested = "images" if images else "others", [name for name in images or names if "/" in name]
+    notes.counts[kind] = len(images or names)
+    notes.counts[kind, "nested"], notes.counts[kind, "deeper"] = (
+        len(nested),
+        sum(n.count("/") > 1 for n in nested),
+    )
     # The names are sorted, so the first and the last share a folder only if all do.
-    if not nested or (top := nested[0].partition("/")[0]) != nested[-1].partition("/")[0]:
+    notes.counts.update((kind, "top", name.partition("/")[0]) for name in nested[:1] + nested[-1:])
+
+
+def _check_for_wrapper(url: str, notes: Notes) -> None:
+    """Refuse one subfolder of subfolders: those may be people, or one person's albums."""
+    kind = "images" if notes.counts["images"] else "others"
+    tops = [key[2] for key in notes.counts if key[:2] == (kind, "top")]
+    if len(tops) != 1:
         return
-    deeper = sum(name.count("/") > 1 for name in nested)
-    if 2 * deeper > len(nested):
+    if 2 * notes.counts[kind, "deeper"] > notes.counts[kind, "nested"]:
         raise InputError(
-            f"everything in {url} is inside the wrapper folder {top!r}: give {url}/{top} as the source, "
-            "or --subject-pattern '^([^/]+)/' if it is all one subject"
+            f"everything in {url} is inside the wrapper folder {tops[0]!r}: give {url}/{tops[0]} as the "
+            "source, or --subject-pattern '^([^/]+)/' if it is all one subject"
         )
-    if len(nested) > 1:
-        warnings.append(f"{url} has one subfolder, so its images are all of one subject, {top!r}")
+    if notes.counts[kind, "nested"] > 1:
+        notes.warnings.append(f"{url} has one subfolder, so its images are all of one subject, {tops[0]!r}")

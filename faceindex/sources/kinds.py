@@ -1,21 +1,25 @@
 """Telling the kinds of source apart."""
 
 import logging
-from dataclasses import replace
-from functools import partial
+import math
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from faceindex.errors import InputError
 from faceindex.faces.decode import SIGNATURE_BYTES, image_format
 from faceindex.paths import Location, absolute, unsigned
 from faceindex.settings import Selection
 from faceindex.sources import files, folder, manifest, zarr_group
-from faceindex.sources.entries import Listing
-from faceindex.sources.names import canonical_names
+from faceindex.sources.entries import Listing, Part, repeated_id
+from faceindex.sources.names import with_canonical_subjects
+from faceindex.sources.notes import Notes
+from faceindex.sources.selection import check_selection
 from faceindex.sources.source import Source
 
+PART_ROWS = 131_072
 KINDS: tuple[Source, ...] = (zarr_group.ZarrGroup(), folder.Folder(), manifest.Manifest())  # Asked in turn.
 
 
@@ -31,25 +35,54 @@ def is_source(location: Location) -> bool:
         return True  # Listing it will say what is wrong.
 
 
-def list_source(location: Location, selection: Selection) -> Listing:
-    """The entries of a source, in a fixed order. No pixels are read."""
+@dataclass(frozen=True)
+class Opened:
+    """A source whose kind is known. Its parts can be listed anywhere."""
+
+    kind: Source
+    url: str  # With its signature, if it has one.
+    is_file: bool
+    selection: Selection
+
+    def part(self, span: Any, rows: int) -> Part:
+        """Its subjects are as the source spells them."""
+        return self.kind.list(self.url, self.selection, span, rows)
+
+    def check(self, notes: Notes) -> None:
+        """Judge the notes of all the parts."""
+        self.kind.check(unsigned(self.url), self.selection, notes)
+        check_selection(unsigned(self.url), self.selection, notes)
+        for warning in notes.warnings:
+            logging.getLogger("faceindex").warning(unsigned(warning))
+
+    def is_gone(self, row: dict[str, Any]) -> bool:
+        return self.kind.is_gone(self.url, self.selection, row)
+
+
+def open_source(location: Location, selection: Selection) -> Opened:
     url = absolute(location)
     head = None if files.is_folder(url) else _head(url)
     if not (kind := next((kind for kind in KINDS if kind.recognises(url, head)), None)):
         what = "one image" if image_format(head or b"") else "an archive or a workbook"
         raise InputError(f"{url} is {what}: a source is {' or '.join(kind.noun for kind in KINDS)}")
-    listing = kind.list(url, selection)
-    for warning in listing.warnings:
-        logging.getLogger("faceindex").warning(unsigned(warning))
-    written = listing.entries["subject"]
-    entries = listing.entries.set_column(1, "subject", canonical_names(written))
-    return replace(
-        listing,
-        url=unsigned(url),
-        entries=entries,
-        written=written,
-        is_gone=partial(kind.is_gone, url, selection),
-    )
+    return Opened(kind, url, head is not None, selection)
+
+
+def list_source(location: Location, selection: Selection, most: float = math.inf) -> Listing:
+    """All the entries of a source, listed here and now. It stops once it has more than `most`."""
+    source, notes, tables = open_source(location, selection), Notes(), list[pa.Table]()
+    spans: list[Any] = [None]
+    while spans and sum(map(len, tables)) <= most:
+        part = source.part(spans.pop(), PART_ROWS)
+        spans += reversed(part.rest)
+        notes.add(part.notes)
+        tables.append(with_canonical_subjects(part.entries))
+    source.check(notes)
+    entries = pa.concat_tables([t for t in tables if len(t)], promote_options="permissive")
+    if tables[1:] and len(counts := pc.value_counts(entries["id"].cast(pa.large_string()))) < len(entries):
+        raise repeated_id(counts.filter(pc.greater(counts.field(1), 1))[0][0].as_py(), unsigned(source.url))
+    facts = notes.counts["skipped"], notes.vector_length, notes.synthetic, tuple(notes.warnings)
+    return Listing(unsigned(source.url), entries, *facts)
 
 
 def _head(url: str) -> bytes:

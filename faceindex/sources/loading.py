@@ -16,7 +16,10 @@ def load(entries: pa.Table, alignment: Alignment, *, box: Numbers = None, eyes: 
 
     What is wrong with one image makes it a reject. A fault of the disk or the network is raised.
     """
-    reasons = {i: problem for i, problem in enumerate(entries["_problem"].to_pylist()) if problem}
+    problems = entries["_problem"]
+    reasons = dict(
+        zip(np.flatnonzero(problems.is_valid()).tolist(), problems.drop_null().to_pylist(), strict=True)
+    )
     data, contents = kind_of(entries).read(entries, alignment, (box, eyes), reasons)
     rejected = sorted(i for i, reason in reasons.items() if reason != STRAY)
     rejects = REJECT_SCHEMA.empty_table()

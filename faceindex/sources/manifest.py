@@ -3,7 +3,8 @@
 import posixpath
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 
@@ -13,28 +14,26 @@ from faceindex.paths import absolute, is_remote, unsigned
 from faceindex.settings import Selection
 from faceindex.sources import files
 from faceindex.sources.entries import (
-    CONTENT,
-    DIGEST,
-    ENTRY_SCHEMA,
-    Listing,
+    CATALOG_SCHEMA,
+    Part,
     as_texts,
     check_unique,
     entry_table,
-    match_subjects,
-    select,
     sort_entries,
-    unselected,
     without_signatures,
 )
+from faceindex.sources.notes import Notes
 from faceindex.sources.photos import Photos
+from faceindex.sources.selection import match_subjects, select, unselected
+from faceindex.sources.sheets import Cells, read_cells
 from faceindex.sources.source import Source
-from faceindex.sources.spreadsheet import decimal_mark, parse_number, read_csv
+from faceindex.sources.spreadsheet import decimal_mark, parse_number
 
 BOX = ("x", "y", "width", "height")
 EYES = ("left_eye_x", "left_eye_y", "right_eye_x", "right_eye_y")
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b")
 _KNOWN = {"path", "subject", "id", "split", *BOX, *EYES}
-_RESERVED = {"code", CONTENT, DIGEST, *ENTRY_SCHEMA.names} - _KNOWN
+_RESERVED = {"code", *CATALOG_SCHEMA.names} - _KNOWN
 # CelebA's names, each of which counts only where the whole set is there.
 _ALIASES = (
     (("x_1", "y_1", "width", "height"), BOX),
@@ -87,15 +86,20 @@ class Manifest(Photos, Source):
     def recognises(self, url: str, head: bytes | None) -> bool:
         return head is not None and not image_format(head) and not head.startswith(_ARCHIVES)
 
-    def list(self, url: str, selection: Selection) -> Listing:
-        return _list_manifest(unsigned(url), files.read(url), selection)
+    def list(self, url: str, selection: Selection, span: Any, rows: int) -> Part:
+        cells, rest = read_cells(url, span, rows)
+        part = _list_sheet(_sheet_of(unsigned(url), cells), selection)
+        return replace(part, rest=rest, expected=rows * len(rest))
+
+    def check(self, url: str, selection: Selection, notes: Notes) -> None:
+        if not notes.counts["listed"]:
+            raise InputError(f"{url} names no images: it has a header and no rows")
 
 
-def _list_manifest(url: str, data: bytes, selection: Selection) -> Listing:
-    warnings: list[str] = []
-    sheet = _read_sheet(url, data)
+def _list_sheet(sheet: _Sheet, selection: Selection) -> Part:
+    notes, url = Notes(), sheet.url
     if "subject" not in sheet.columns and not selection.subject_pattern:
-        warnings.append(f"{url} has no 'subject' column, so its images are unlabelled")
+        notes.warnings.append(f"{url} has no 'subject' column, so its images are unlabelled")
     paths = [path.replace("\\", "/") for path in sheet.take_text("path")]
     for row, path in zip(sheet.rows, paths, strict=True):
         if not path or "\0" in path:
@@ -105,11 +109,11 @@ def _list_manifest(url: str, data: bytes, selection: Selection) -> Listing:
     boxes, eyes = (_coordinates(sheet, names) for names in (BOX, EYES))
     if boxes is None and eyes is None:
         _check_for_other_coordinates(sheet)
-    kept = select(list(map(unsigned, paths)), selection, url, warnings)
+    kept = select(list(map(unsigned, paths)), selection, notes)
     check_unique([ids[i] for i in kept], [sheet.rows[i] for i in kept], url)
     paths, subjects = [paths[i] for i in kept], [subjects[i] for i in kept]
     if selection.subject_pattern:
-        subjects = match_subjects(list(map(unsigned, paths)), selection.subject_pattern, warnings)
+        subjects = match_subjects(list(map(unsigned, paths)), selection.subject_pattern, notes)
     folder = url.rpartition("/")[0]
     locations = [_resolve(path, folder) for path in paths]
     found = files.statuses(locations)
@@ -126,22 +130,13 @@ def _list_manifest(url: str, data: bytes, selection: Selection) -> Listing:
     carried = without_signatures(pa.table(sheet.columns))
     for name in carried.column_names:
         entries = entries.append_column(name, carried[name].take(positions))
-    return Listing(
-        url, sort_entries(entries), warnings=tuple(warnings), unselected=unselected(ids, kept, selection)
-    )
+    return Part(sort_entries(entries), notes, unselected(ids, kept, selection))
 
 
-def _read_sheet(url: str, data: bytes) -> _Sheet:
-    if data.startswith(b"PAR1"):
-        table = _read_parquet(url, data)
-        header, columns = table.column_names, table.columns
-        sheet = _Sheet(url, {}, range(1, len(table) + 1))
-    else:
-        header, cells, lines, separator = read_csv(data, url)
-        columns = [pa.chunked_array([[cell or None for cell in column]], pa.string()) for column in cells]
-        sheet = _Sheet(url, {}, lines, separator)
+def _sheet_of(url: str, cells: Cells) -> _Sheet:
+    sheet = _Sheet(url, {}, cells.rows, cells.separator)
     seen = set()
-    for written, column in zip(header, columns, strict=True):
+    for written, column in zip(cells.header, cells.columns, strict=True):
         name = _plain(written)
         if not name or name.startswith("__index_level_"):
             continue  # A spreadsheet's margin, or a data frame's index.
@@ -154,22 +149,8 @@ def _read_sheet(url: str, data: bytes) -> _Sheet:
         seen.add(name)
         sheet.columns[name if name in _KNOWN else written.strip()] = column
     if "path" not in sheet.columns:
-        raise InputError(f"{url} has no 'path' column, only {', '.join(map(repr, header))}")
-    if not sheet.rows:
-        raise InputError(f"{url} names no images: it has a header and no rows")
+        raise InputError(f"{url} has no 'path' column, only {', '.join(map(repr, cells.header))}")
     return sheet
-
-
-def _read_parquet(url: str, data: bytes) -> pa.Table:
-    import pyarrow.parquet as pq
-
-    try:
-        table = pq.ParquetFile(pa.BufferReader(data)).read()
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{url} is a truncated or damaged Parquet file") from error
-    # Arrow cannot reorder a column of views.
-    plain = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
-    return table.cast(pa.schema((field.name, plain.get(field.type, field.type)) for field in table.schema))
 
 
 def _plain(header: str) -> str:

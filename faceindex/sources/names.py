@@ -27,3 +27,7 @@ def canonical_names(names: pa.Array | pa.ChunkedArray) -> pa.Array:
     coded = names.filter(odd).dictionary_encode()
     spellings = pa.array([canonical(name) or None for name in coded.dictionary.to_pylist()], pa.string())
     return pc.replace_with_mask(names, odd, spellings.take(coded.indices))
+
+
+def with_canonical_subjects(table: pa.Table) -> pa.Table:
+    return table.set_column(table.column_names.index("subject"), "subject", canonical_names(table["subject"]))

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from faceindex.faces.align import Place, Reasons
 from faceindex.settings import Alignment, Selection
-from faceindex.sources.entries import Listing
+from faceindex.sources.entries import Part
+from faceindex.sources.notes import Notes
 
 STRAY = ""  # The reason for a file that is skipped rather than rejected.
 
@@ -20,8 +21,15 @@ class Source(Protocol):
     def recognises(self, url: str, head: bytes | None) -> bool:
         """`head` is a file's first bytes, or None for a folder."""
 
-    def list(self, url: str, selection: Selection) -> Listing:
-        """The entries, in a fixed order. No pixels are read."""
+    def list(self, url: str, selection: Selection, span: Any, rows: int) -> Part:
+        """Up to about `rows` entries, in a fixed order. No pixels are read.
+
+        `span` is None for the whole source, or else one that an earlier part left over.
+        """
+
+    def check(self, url: str, selection: Selection, notes: Notes) -> None:
+        """Refuse a source for what the notes of all its parts show, or add warnings to them."""
+        return
 
     def listed(self, entries: pa.Table) -> bool:
         """Whether it can load these entries of one source, which may come from an index's catalog."""

@@ -7,8 +7,9 @@ the header, spaces after a closing quote, and numbers whose comma or point could
 import csv
 import io
 import re
-from collections.abc import Iterable
-from itertools import zip_longest
+from collections.abc import Iterable, Iterator
+from itertools import islice, zip_longest
+from typing import IO, NamedTuple
 
 from faceindex.errors import InputError
 
@@ -16,24 +17,67 @@ _SEPARATORS = "\t;|,"  # A header with a comma and another of these has the comm
 _HEADER = re.compile(
     rf'^(?:.*[{_SEPARATORS}])?[^\S\n]*"? *path *"?[^\S\n]*(?:[{_SEPARATORS}].*)?$', re.I | re.M
 )
+_HEAD_BYTES = 1 << 20  # The header of a large file must lie within these.
 _NO_SEPARATOR = "\x1f"
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d?[.,]\d{3}")  # No coordinate reaches 100,000.
 
 
-def read_csv(data: bytes, url: str) -> tuple[list[str], list[list[str]], list[int], str]:
-    """The header, the columns of trimmed cells, each row's line number, and the separator."""
+def _find_header(text: str, url: str) -> re.Match[str]:
+    if not (found := _HEADER.search(text)):
+        raise InputError(f"{url} has no header row with a 'path' column: it starts {text[:60]!r}")
+    return found
+
+
+def _text(data: bytes, url: str) -> str:
     try:
-        text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError:
         raise InputError(f"{url} is neither Parquet nor UTF-8 text: save the manifest as CSV UTF-8") from None
-    found = _HEADER.search(text)
-    if not found:
-        raise InputError(f"{url} has no header row with a 'path' column: it starts {text[:60]!r}")
+
+
+class CsvSpan(NamedTuple):
+    header: bytes  # To go before these bytes of the file.
+    start: int
+    stop: int
+    skipped: int  # The lines before them, less the header.
+
+
+def cut_csv(file: IO[bytes], url: str, rows: int) -> list[CsvSpan]:
+    """Spans of so many whole rows. A quoted cell may hold a line break, so all the file is parsed."""
+    head = file.read(_HEAD_BYTES)
+    found = _find_header(
+        text := _text(head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head, url), url
+    )
+    file.seek(0)
+    place, above, cuts = 0, text.count("\n", 0, found.start()), [(0, 0)]
+
+    def lines() -> Iterator[str]:
+        nonlocal place
+        # In Latin-1 a character is a byte.
+        for number, line in enumerate(io.TextIOWrapper(file, "latin-1", newline="")):
+            place += len(line)
+            yield "\n" if number <= above else line
+
+    reader = csv.reader(lines(), delimiter=_separator(found[0]), skipinitialspace=True)
+    try:
+        for _ in islice(reader, above + rows, None, rows):
+            cuts.append((place, reader.line_num - 1))
+    except csv.Error as error:
+        raise InputError(f"{url}: there is a stray quote before row {reader.line_num} ({error})") from None
+    stops, header = [*(start for start, _ in cuts[1:]), place], f"{found[0]}\n".encode()
+    return [
+        CsvSpan(header * bool(start), start, stop, n) for (start, n), stop in zip(cuts, stops, strict=True)
+    ]
+
+
+def read_csv(data: bytes, url: str, skipped: int = 0) -> tuple[list[str], list[list[str]], list[int], str]:
+    """The header, the columns of trimmed cells, each row's line number, and the separator."""
+    found = _find_header(text := _text(data, url), url)
     separator = _separator(found[0])
     # Strict parsing catches a quote left open, but would also refuse spaces after a closing one.
     body = re.sub(rf'((?:^|[{separator}]) *"(?:[^"]|"")*+") *', r"\1", text[found.start() :], flags=re.M)
     reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=True)
-    above, rows = text.count("\n", 0, found.start()), {}
+    above, rows = skipped + text.count("\n", 0, found.start()), {}
     try:
         for row in reader:
             rows[above + reader.line_num] = [cell.strip() for cell in row]

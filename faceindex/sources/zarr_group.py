@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,22 +16,22 @@ from faceindex.faces.decode import as_grey
 from faceindex.paths import filesystem, is_remote
 from faceindex.settings import Alignment, Selection
 from faceindex.sources import files
-from faceindex.sources.entries import (
-    Listing,
-    as_texts,
-    check_unique,
-    digests,
-    entry_table,
-    match_subjects,
-    select,
-    unselected,
-)
+from faceindex.sources.entries import Part, as_texts, check_unique, digests, entry_table
+from faceindex.sources.notes import Notes
+from faceindex.sources.selection import match_subjects, select, unselected
 from faceindex.sources.source import Source
+from faceindex.sources.walk import walk
 
 _TASK_BYTES = 32 << 20
 _METADATA_FILES = ("zarr.json", ".zgroup", ".zarray")
 # Zarr does not store a chunk that holds only the fill value, so the two cases look the same.
 _NO_CHUNK = "its Zarr chunk is missing, or is blank and was never stored"
+
+
+class _Span(NamedTuple):
+    start: int
+    stop: int
+    stamps: list[str | None]  # Of the bands that these rows lie in.
 
 
 class ZarrGroup(Source):
@@ -42,8 +42,13 @@ class ZarrGroup(Source):
         metadata = [f"{url}/{name}" for name in _METADATA_FILES]
         return head is None and any(status != files.MISSING for status in files.statuses(metadata))
 
-    def list(self, url: str, selection: Selection) -> Listing:
-        return _list_group(url, selection)
+    def list(self, url: str, selection: Selection, span: Any, rows: int) -> Part:
+        group, array = _open(url)
+        notes = Notes(vector_length=array.shape[1] if array.ndim == 2 else None)
+        notes.synthetic = bool(group.attrs.get("synthetic"))
+        span, *rest = [span] if span else _spans(group, array, url, rows, notes)
+        entries, others = _list_rows(group, array, url, selection, span, notes)
+        return Part(entries, notes, others, rest, (array.shape[0] - span.stop) * bool(rest))
 
     def listed(self, entries: pa.Table) -> bool:
         return entries["_row"].null_count < len(entries)
@@ -54,7 +59,7 @@ class ZarrGroup(Source):
     def read(
         self, entries: pa.Table, alignment: Alignment, place: Place, reasons: Reasons
     ) -> tuple[np.ndarray, np.ndarray]:
-        data, absent = _read_rows(entries["_location"][0].as_py(), np.array(entries["_row"].to_pylist()))
+        data, absent = _read_rows(entries["_location"][0].as_py(), entries["_row"].to_numpy())
         reasons |= absent
         contents = digests(data)
         if data.ndim == 2:
@@ -71,38 +76,48 @@ class ZarrGroup(Source):
         return faces, contents
 
 
-def _list_group(url: str, selection: Selection) -> Listing:
-    warnings: list[str] = []
-    group, array = _open(url)
-    count = array.shape[0]
-    if count == 0:
+def _spans(group: Any, array: Any, url: str, rows: int, notes: Notes) -> list[_Span]:
+    if not (count := array.shape[0]):
         raise InputError(f"{url} is empty: {array.basename!r} has no rows")
-    ids = _read_texts(group, "ids", count, url, warnings)
-    subjects = [subject or None for subject in _read_texts(group, "subjects", count, url, warnings)]
-    if ids and "" in ids:
-        raise InputError(f"{url}: row {ids.index('')} has an empty id")
-    check_unique(ids, range(len(ids)), url)
-    ids = ids or list(map(str, range(count)))
+    for name in ("ids", "subjects"):
+        texts = _texts(group, name, count, url)
+        if texts is not None and None in (stamps := _band_stamps(texts, url)):
+            row = stamps.index(None) * _stored_shape(texts)[0]
+            fill = texts[row : row + 1].tolist()[0]
+            notes.warnings.append(
+                f"{url}: {name!r} has no stored chunk at row {row}, which reads as {fill!r}"
+            )
+    stamps, band = _band_stamps(array, url), _stored_shape(array)[0]
+    return [
+        _Span(start, min(start + rows, count), stamps[start // band : -(-(start + rows) // band)])
+        for start in range(0, count, rows)
+    ]
+
+
+def _list_rows(
+    group: Any, array: Any, url: str, selection: Selection, span: _Span, notes: Notes
+) -> tuple[pa.Table, list[str]]:
+    rows, band = range(span.start, span.stop), _stored_shape(array)[0]
+    ids, named = (_read_texts(group, name, array.shape[0], url, rows) for name in ("ids", "subjects"))
+    if "" in ids:
+        raise InputError(f"{url}: row {rows[ids.index('')]} has an empty id")
+    check_unique(ids, rows, url)
+    ids, subjects = ids or list(map(str, rows)), [subject or None for subject in named]
     if selection.subject_pattern:
-        subjects = match_subjects(ids, selection.subject_pattern, warnings)
-    stamps = _band_stamps(array, url)
-    bands = np.arange(count) // _stored_shape(array)[0]
+        subjects = match_subjects(ids, selection.subject_pattern, notes)
+    bands = np.arange(span.start, span.stop) // band - span.start // band
     entries = entry_table(
         id=[selection.id_prefix + name for name in ids],
         subject=subjects or None,
-        _location=pa.repeat(url, count),
-        _row=np.arange(count),
-        _stamp=pa.array([stamp or files.MISSING.stamp for stamp in stamps]).take(bands),
-        _bytes=np.full(count, math.prod(array.shape[1:]) * array.dtype.itemsize),
-        _problem=pa.array([None if stamp else _NO_CHUNK for stamp in stamps], pa.string()).take(bands),
+        _location=pa.repeat(url, len(rows)),
+        _row=np.arange(span.start, span.stop),
+        _stamp=pa.array([stamp or files.MISSING.stamp for stamp in span.stamps]).take(bands),
+        _bytes=np.full(len(rows), math.prod(array.shape[1:]) * array.dtype.itemsize),
+        _problem=pa.array([None if stamp else _NO_CHUNK for stamp in span.stamps], pa.string()).take(bands),
     )
-    if len(kept := select(ids, selection, url, warnings)) < count:
-        entries = entries.take(kept)
-    vector_length = array.shape[1] if array.ndim == 2 else None
-    synthetic = bool(group.attrs.get("synthetic"))
-    return Listing(
-        url, entries, 0, vector_length, synthetic, tuple(warnings), unselected(ids, kept, selection)
-    )
+    if len(kept := select(ids, selection, notes)) < len(rows):
+        entries = entries.take(pa.array(kept, pa.int64()))
+    return entries, unselected(ids, kept, selection)
 
 
 def _read_rows(url: str, rows: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
@@ -145,6 +160,8 @@ def _open(url: str) -> tuple[Any, Any]:
         # Consolidated metadata is stale after an append.
         group = zarr.open(store, mode="r", use_consolidated=False)
         members = [group.get(name) for name in ("images", "vectors")] if isinstance(group, zarr.Group) else []
+    if isinstance(group, zarr.Group) and "faceindex" in group.attrs:
+        raise InputError(f"{url} is an index, not a source of images")
     arrays = [member for member in members if isinstance(member, zarr.Array)]
     if len(arrays) != 1:
         raise InputError(f"{url} must be a Zarr group with either an 'images' or a 'vectors' array")
@@ -159,20 +176,20 @@ def _open(url: str) -> tuple[Any, Any]:
     return group, array
 
 
-def _read_texts(group: Any, name: str, count: int, url: str, warnings: list[str]) -> list[str]:
-    """The `ids` or `subjects` as text, or no values if the group lacks them."""
+def _texts(group: Any, name: str, count: int, url: str) -> Any:
+    """The array of `ids` or `subjects`, if the group has it."""
     with _decoding(url, repr(name)):
         array = group.get(name)
-    if array is None:
-        return []
-    if (shape := getattr(array, "shape", None)) != (count,):
+    if array is not None and (shape := getattr(array, "shape", None)) != (count,):
         raise InputError(f"{url}: {name!r} must have the shape ({count},), not {shape}")
+    return array
+
+
+def _read_texts(group: Any, name: str, count: int, url: str, rows: range) -> list[str]:
+    if (array := _texts(group, name, count, url)) is None:
+        return []
     with _decoding(url, repr(name)):
-        values = pa.array(array[:].tolist())
-    if None in (stamps := _band_stamps(array, url)):
-        row = stamps.index(None) * _stored_shape(array)[0]
-        fill = values[row].as_py()
-        warnings.append(f"{url}: {name!r} has no stored chunk at row {row}, which reads as {fill!r}")
+        values = pa.array(array[rows.start : rows.stop].tolist())
     return as_texts(values, f"{url}: {name!r}")
 
 
@@ -182,7 +199,7 @@ def _stored_shape(array: Any) -> tuple[int, ...]:
 
 def _band_stamps(array: Any, url: str) -> list[str | None]:
     """A stamp for each band of rows that shares its stored objects, or None if one is missing."""
-    stored = files.walk(f"{url}/{array.basename}", lambda name: True, [])
+    stored = walk(f"{url}/{array.basename}", None, math.inf, lambda name: True, []).found
     bands, *others = (
         range(-(-side // step)) for side, step in zip(array.shape, _stored_shape(array), strict=True)
     )

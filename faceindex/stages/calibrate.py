@@ -5,27 +5,24 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from dask.delayed import Delayed
 
 from faceindex.errors import InputError
-from faceindex.execution.rows import on_block
+from faceindex.execution.rows import on_block, rows_where
 from faceindex.faces.descriptors import Descriptor
 from faceindex.faces.likeness import likeness, likeness_floor
 from faceindex.search.threshold import FEW_SUBJECTS, MIN_SUBJECTS, ImpostorTail
-from faceindex.sources.entries import DIGEST
 from faceindex.stages.cross_fit import STORED, CrossFit, Folds
 from faceindex.stages.draft import Draft
 from faceindex.stages.people import FOLDS, People
 from faceindex.stages.searches import CodeSet, Searches, by_fold
 from faceindex.store.model import read_model, write_model
-from faceindex.store.tables import read_table
-from faceindex.store.training_set import in_training_set
+from faceindex.subspace.design import count_labels
 
-Measure = Callable[[Searches], Delayed]
+Measure = Callable[[Searches], np.ndarray]
 _SEARCHES = 4000  # Bounded, so that a build stays linear in the number of images.
 _ENOUGH_SUBJECTS, _ENOUGH_UNTRAINED = 1000, 200
 _DRIFT = 1 / 8  # The share of the labelled faces that may come and go before strangers are measured again.
-_FEW_TRAINED = 200  # For a model of so few images any change counts, since later faces crowd together.
+_FEW, _FEW_DRIFT = 200, 1 / 32  # A model of so few images crowds later faces together, so less may change.
 
 
 def calibrate(index: CrossFit, floor: float | None = None) -> tuple[ImpostorTail | None, float]:
@@ -34,13 +31,11 @@ def calibrate(index: CrossFit, floor: float | None = None) -> tuple[ImpostorTail
     named, by_subject = _named(people), index.by_subject(people)
     sample = _sample(people, by_subject.probes, named)
     if descriptor.of_images and len(sample):
-        masks = index.features.split(np.isin(np.arange(len(index.features)), sample))
-        tasks = [
-            on_block(_likeness, block, np.flatnonzero(mask), descriptor, index.projection.mean)
-            for block, mask in zip(index.features.blocks, masks, strict=True)
-            if mask.any()
-        ]
-        likenesses = np.concatenate(runner.compute(tasks))
+        chosen = np.zeros(len(index.features), bool)
+        chosen[sample] = True
+        blocks = index.features.where(chosen, coalesce=False).blocks
+        tasks = (on_block(_likeness, block, descriptor, index.projection.mean) for block in blocks)
+        likenesses = np.concatenate(list(runner.each(tasks, None, [0] * len(blocks))))
         floor = likeness_floor(likenesses) if floor is None else floor
         sample = sample[likenesses >= floor]  # The others get no name in any case.
 
@@ -50,11 +45,14 @@ def calibrate(index: CrossFit, floor: float | None = None) -> tuple[ImpostorTail
             _, codes = index.without(folds, fold)
         except InputError:  # Too few images are left to fit, or these workers are too small for it.
             return np.full(len(probes), np.inf)
-        gallery = CodeSet(codes, people, np.flatnonzero(named))
-        return runner.result(measure(Searches(gallery, CodeSet(codes, people, probes), "nearest")))
+        return measure(
+            Searches(
+                runner, CodeSet(codes, people, rows_where(named)), CodeSet(codes, people, probes), "nearest"
+            )
+        )
 
     def cross_fitted(folds: Folds, measure: Measure, label: str) -> np.ndarray:
-        return by_fold(runner, partial(search, folds, measure), folds.probes[sample], label)
+        return by_fold(runner, partial(search, folds, measure), folds.probes[sample], label, len(named))
 
     strangers, mated = cross_fitted(by_subject, Searches.nearest_impostors, "Calibrating"), None
     if len(np.unique(people.labels[sample])) < min(FEW_SUBJECTS, len(sample)):
@@ -65,23 +63,25 @@ def calibrate(index: CrossFit, floor: float | None = None) -> tuple[ImpostorTail
 
 def recalibrate(draft: Draft) -> None:
     """Measure strangers against the gallery as it now is, if it has changed much. No code changes."""
-    store, record, catalog = draft.staging.store, draft.snapshot.fit, draft.catalog
-    if record is None or draft.changes.get("fitted") or draft.subjects < MIN_SUBJECTS:
+    snapshot, record = draft.snapshot, draft.snapshot.fit
+    if record is None or draft.changes.get("fitted") or snapshot.subjects < MIN_SUBJECTS:
         return
-    model, labelled = read_model(store, record), catalog["subject"].is_valid().to_numpy()
-    trained = in_training_set(read_table(store, record.training_set), catalog, DIGEST)
-    untrained, measured = int((labelled & ~trained).sum()), model.tail.gallery_size if model.tail else 0
-    drift = abs(untrained - model.untrained) + abs((labelled & trained).sum() - (measured - model.untrained))
-    if max(drift, draft.labelled_read) > _DRIFT * measured * (record.images > _FEW_TRAINED):
-        index = CrossFit.of_index(draft.runner, store, draft.snapshot, model, catalog, People.of(catalog))
+    model, trained = read_model(draft.store, record), sum(s.labelled for s in snapshot.segments if s.trained)
+    untrained, measured = snapshot.labelled - trained, model.tail.gallery_size if model.tail else 0
+    drift = abs(untrained - model.untrained) + abs(trained - (measured - model.untrained))
+    share = _DRIFT if record.images > _FEW else _FEW_DRIFT * (measured > _FEW)
+    if max(drift, draft.labelled_read) > share * measured:
+        draft.runner.expect(snapshot.images)
+        index = CrossFit.of_index(draft.catalog, model, People.of_index(draft.catalog))
         if tail := calibrate(index, model.likeness_floor)[0]:
             name = write_model(draft.staging, replace(model, tail=tail, untrained=untrained))
             draft.change(fit=replace(record, model=name))
 
 
-def _likeness(block: np.ndarray, places: np.ndarray, descriptor: Descriptor, mean: np.ndarray) -> np.ndarray:
-    parts = np.array_split(places, 1 + len(places) // 64)
-    return np.concatenate([likeness(descriptor, block[part], mean) for part in parts])
+def _likeness(rows: np.ndarray, descriptor: Descriptor, mean: np.ndarray) -> np.ndarray:
+    return np.concatenate(
+        [likeness(descriptor, part, mean) for part in np.array_split(rows, 1 + len(rows) // 64)]
+    )
 
 
 def _named(people: People) -> np.ndarray:
@@ -92,15 +92,16 @@ def _named(people: People) -> np.ndarray:
     """
     if not (labelled := people.subjects >= 0).any():
         return ~labelled
-    pairs = np.unique(people.duplicates[labelled].astype(np.int64) << 32 | people.subjects[labelled])
-    return labelled & (
-        np.bincount(pairs >> 32, minlength=people.duplicates.max() + 1)[people.duplicates] == 1
-    )
+    duplicates, subjects = people.duplicates[labelled], people.subjects[labelled]
+    some, disputed = (np.zeros(people.duplicates.max() + 1, kind) for kind in (np.int32, bool))
+    some[duplicates] = subjects
+    disputed[duplicates[some[duplicates] != subjects]] = True
+    return labelled & ~disputed[people.duplicates]
 
 
 def _sample(people: People, folds: np.ndarray, named: np.ndarray) -> np.ndarray:
     """Seeded rows, from as few folds as hold enough subjects, since each fold costs a refit."""
-    subjects = np.cumsum([len(np.unique(people.labels[named & (folds == f)])) for f in range(STORED, FOLDS)])
+    subjects = np.cumsum([count_labels(people.labels[named & (folds == f)]) for f in range(STORED, FOLDS)])
     last = STORED + (0 if subjects[0] >= _ENOUGH_UNTRAINED else np.searchsorted(subjects, _ENOUGH_SUBJECTS))
     rows = np.flatnonzero(named & (folds <= last))
     return np.sort(np.random.default_rng(0).permutation(rows)[:_SEARCHES])

@@ -1,23 +1,18 @@
 """Giving each probe a model that its label did not inform."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from faceindex.execution.rows import Rows, Shuffled
-from faceindex.execution.runner import Runner, task
 from faceindex.model import Model
-from faceindex.sources.entries import DIGEST
 from faceindex.stages.describe import stored_features
 from faceindex.stages.fitter import Fitter, Training, encoded
-from faceindex.stages.people import People
+from faceindex.stages.lookup import Catalog
+from faceindex.stages.people import FOLDS, People
 from faceindex.store.codes import read_codes
-from faceindex.store.objects import Store
-from faceindex.store.snapshot import Snapshot
-from faceindex.store.tables import read_table
-from faceindex.store.training_set import in_training_set
 from faceindex.subspace.design import rows_to_fit
 from faceindex.subspace.projection import Projection
 
@@ -41,14 +36,12 @@ class CrossFit:
     trained: np.ndarray  # Whether each row was in its training set.
 
     @classmethod
-    def of_index(
-        cls, runner: Runner, store: Store, snapshot: Snapshot, model: Model, catalog: pa.Table, people: People
-    ) -> "CrossFit":
+    def of_index(cls, catalog: Catalog, model: Model, people: People) -> "CrossFit":
+        runner, store, snapshot = catalog.runner, catalog.store, catalog.snapshot
         assert snapshot.fit
-        features = stored_features(store, snapshot, model.descriptor)
-        parts = [task(read_codes, store, segment.codes) for segment in snapshot.segments]
+        features, trained = stored_features(store, snapshot, model.descriptor), catalog.trained()
+        parts = [partial(read_codes, store, str(segment.codes)) for segment in snapshot.segments]
         codes = Rows(parts, [segment.rows for segment in snapshot.segments], model.code_length, True)
-        trained = in_training_set(read_table(store, snapshot.fit.training_set), catalog, DIGEST)
         recipe = snapshot.fit.recipe
         if snapshot.fit.outdated and recipe.preset == "accurate":
             recipe = replace(
@@ -69,6 +62,12 @@ class CrossFit:
         """For searches as a stranger: a probe's model has not seen that person."""
         trained = self.people[self.trained]
         folds = trained.subject_folds()
+        if probes is not trained:
+            # Where the probes' people are no more than a fold, one fit without just them serves for all.
+            theirs = _look_up(probes.labels, 0, trained.labels) == 0
+            theirs[_look_up(probes.duplicates, 0, trained.duplicates) == 0] = True
+            theirs = _look_up(trained.labels[theirs], 0, trained.labels) == 0
+            folds = (~theirs).astype(np.int8) if FOLDS * theirs.sum() <= len(theirs) else folds
         by_label = _look_up(trained.labels, folds, probes.labels)
         by_duplicate = _look_up(trained.duplicates, folds, probes.duplicates)
         return Folds(folds, np.where(by_label == STORED, by_duplicate, by_label))
@@ -81,7 +80,7 @@ class CrossFit:
         return projection, codes if self.trained.all() else encoded(self.features, projection)
 
 
-def _look_up(keys: np.ndarray, folds: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    table = np.full(max(keys.max(initial=0), wanted.max(initial=0)) + 1, STORED)
+def _look_up(keys: np.ndarray, folds: np.ndarray | int, wanted: np.ndarray) -> np.ndarray:
+    table = np.full(max(keys.max(initial=0), wanted.max(initial=0)) + 1, STORED, np.int8)
     table[keys] = folds
     return table[wanted]

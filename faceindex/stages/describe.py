@@ -1,6 +1,5 @@
 """From stored faces to the features that a model projects."""
 
-from dataclasses import replace
 from functools import partial
 
 from faceindex.errors import InputError
@@ -8,9 +7,9 @@ from faceindex.execution.rows import Rows
 from faceindex.faces.descriptors import Descriptor, descriptor_named
 from faceindex.settings import Recipe
 from faceindex.stages.draft import Draft
-from faceindex.store.arrays import read_array, write_array
-from faceindex.store.faces import read_features
-from faceindex.store.objects import DESCRIPTORS, Staging, Store
+from faceindex.store.arrays import read_array
+from faceindex.store.faces import read_features, with_descriptors
+from faceindex.store.objects import Staging, Store
 from faceindex.store.snapshot import Segment, Snapshot
 from faceindex.subspace.design import PRESETS
 
@@ -24,7 +23,7 @@ def descriptor_of(recipe: Recipe, vector_length: int | None) -> Descriptor:
 
 def _describe(staging: Staging, segment: Segment, descriptor: Descriptor) -> Segment:
     features = descriptor.describe(read_array(staging.store, segment.images))
-    return replace(segment, descriptors=write_array(staging, DESCRIPTORS, features))
+    return with_descriptors(staging, segment, features)
 
 
 def describe(draft: Draft, descriptor: Descriptor) -> None:
@@ -33,7 +32,7 @@ def describe(draft: Draft, descriptor: Descriptor) -> None:
         work = {
             i: (descriptor,) for i, segment in enumerate(draft.snapshot.segments) if not segment.descriptors
         }
-        draft.remake("Describing", _describe, work, descriptor.name)
+        draft.remake("Describing", _describe, work, descriptor.name, lasting=True)
 
 
 def stored_features(store: Store, snapshot: Snapshot, descriptor: Descriptor) -> Rows:

@@ -1,120 +1,134 @@
 """The next state of an index, while the stages work on it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from faceindex.execution.runner import Runner, task
+from faceindex.execution.graphs import task
+from faceindex.execution.rows import block_rows
+from faceindex.execution.runner import Runner
 from faceindex.settings import Alignment
-from faceindex.sources.names import canonical_names
-from faceindex.store.catalog import read_catalog
+from faceindex.stages.lookup import Catalog
+from faceindex.store.arrays import Array
 from faceindex.store.checkpoints import checkpoint_name, read_checkpoint, write_checkpoint
-from faceindex.store.faces import filter_segment
-from faceindex.store.objects import REJECTS, WORK, Staging
+from faceindex.store.faces import by_segment, rewrite
+from faceindex.store.objects import WORK, Staging, Store, digest
 from faceindex.store.snapshot import Segment, Snapshot
-from faceindex.store.tables import write_table
+
+
+def segment_rows(alignment: Alignment, vector_length: int | None) -> int:
+    """In a full segment."""
+    return block_rows(8 * vector_length if vector_length else int(np.prod(alignment.shape())))
 
 
 def _remake(staging: Staging, checkpoint: str, make: Callable[..., Segment], *arguments: Any) -> Segment:
     segment = make(staging, *arguments)
-    made = [name for name in segment.objects() if name not in arguments[0].objects()]
-    write_checkpoint(staging, checkpoint, asdict(segment), made)
+    write_checkpoint(
+        staging, checkpoint, segment, sorted(set(segment.objects()) - set(arguments[0].objects()))
+    )
     return segment
+
+
+def _without(staging: Staging, segment: Segment, doomed: np.ndarray) -> Segment:
+    keep = np.ones(segment.rows, bool)
+    keep[doomed] = False
+    # A run may name a segment that no longer has the key. That costs a reader one catalog, and no more.
+    return replace(rewrite(staging, [segment], keep), run=segment.run, slot=segment.slot)
 
 
 @dataclass
 class Draft:
     runner: Runner
     staging: Staging
+    reading: Staging  # For the rows that this job reads, which outlast other writers' commits.
     snapshot: Snapshot
     changes: dict[str, Any] = field(default_factory=dict)  # For the summary.
     labelled_read: int = 0  # Labelled rows that this job has added or replaced.
     must_commit: bool = False  # Even if nothing has changed.
-    _catalogs: dict[tuple[str, ...], pa.Table] = field(default_factory=dict)
+    spare: set[str] | None = None  # After an erasure: the only unfinished jobs that may keep their objects.
 
     def change(self, **values: Any) -> None:
         self.snapshot = replace(self.snapshot, **values)
 
-    @property
-    def catalog(self) -> pa.Table:
-        key = tuple(segment.catalog for segment in self.snapshot.segments)
-        if key not in self._catalogs:
-            self._catalogs = {key: read_catalog(self.staging.store, self.snapshot)}
-        return self._catalogs[key]
+    def change_segments(self, **values: Any) -> None:
+        self.change(segments=tuple(replace(segment, **values) for segment in self.snapshot.segments))
 
     @property
-    def homes(self) -> np.ndarray:
-        """Each row's source."""
-        return self.for_rows(np.array([segment.source for segment in self.snapshot.segments], object))
+    def store(self) -> Store:
+        return self.staging.store
 
-    def for_rows(self, values: np.ndarray) -> np.ndarray:
-        """A value for each segment, repeated for its rows."""
-        return np.repeat(values, [segment.rows for segment in self.snapshot.segments])
-
-    def by_segment(self, values: np.ndarray) -> list[np.ndarray]:
-        return np.split(values, np.cumsum([segment.rows for segment in self.snapshot.segments], dtype=int))[
-            :-1
-        ]
+    @property
+    def catalog(self) -> Catalog:
+        return Catalog(self.runner, self.store, self.snapshot)
 
     def alignment_of(self, url: str) -> Alignment:
         """The index's, or detection where that source was added with it."""
         alignment = self.snapshot.alignment
         return replace(alignment, detect=alignment.detect or self.snapshot.sources[url].detect)
 
-    def resume(self, checkpoints: Sequence[str]) -> dict[str, Any]:
+    def resume(
+        self, checkpoints: Sequence[str], read: Callable[..., Any] = read_checkpoint, *arguments: Any
+    ) -> dict[str, Any]:
         """The results that an interrupted run left for these checkpoints."""
-        found = sorted(set(checkpoints) & set(self.staging.store.sizes(WORK))) if checkpoints else []
-        results = self.runner.compute(
-            [task(read_checkpoint, self.staging.store, name) for name in found], "Resuming"
-        )
+        found = sorted(self.store.names(WORK).intersection(checkpoints)) if checkpoints else []
+        tasks = (task(read, self.store, name, *arguments) for name in found)
+        results = list(self.runner.each(tasks, "Resuming", [1] * len(found), "steps"))
         return {name: result for name, result in zip(found, results, strict=True) if result is not None}
 
     def remake(
-        self, label: str, make: Callable[..., Segment], work: dict[int, tuple[Any, ...]], key: Any
+        self,
+        label: str,
+        make: Callable[..., Segment],
+        work: dict[int, tuple[Any, ...]],
+        key: Any,
+        lasting: bool = False,
     ) -> None:
-        """Replace segment i by `make(staging, segment, *work[i])`. `key` is what else decides it."""
-        segments = list(self.snapshot.segments)
-        checkpoints = {i: checkpoint_name(self.staging, label, segments[i], key) for i in work}
-        done = {name: Segment(**result) for name, result in self.resume(list(checkpoints.values())).items()}
-        todo = {
-            name: task(_remake, self.staging, name, make, segments[i], *work[i], named=make)
-            for i, name in checkpoints.items()
-            if name not in done
-        }
-        done |= dict(zip(todo, self.runner.compute(list(todo.values()), label), strict=True))
-        self.change(segments=tuple(done[checkpoints[i]] if i in work else s for i, s in enumerate(segments)))
+        """Replace segment i by `make(staging, segment, *work[i])`. `key` is what else decides it.
 
-    def drop(self, doomed: np.ndarray) -> None:
-        """Take these rows of the catalog out, rewriting the segments that hold some."""
-        masks = zip(self.snapshot.segments, self.by_segment(~doomed), strict=True)
-        kept = [(segment, keep) for segment, keep in masks if keep.any()]
+        `lasting` work on the rows that this job has read is kept with them.
+        """
+        segments = list(self.snapshot.segments)
+        self.runner.expect(sum(segments[i].rows for i in work))
+        places = {
+            i: self.reading if lasting and self.reading.owns(segments[i].catalog) else self.staging
+            for i in work
+        }
+        names = {i: checkpoint_name(places[i], label, segments[i], key) for i in work}
+        done = self.resume(list(names.values()))
+        todo = [i for i in work if names[i] not in done]
+        tasks = (task(_remake, places[i], names[i], make, segments[i], *work[i], named=make) for i in todo)
+        made = dict(zip(todo, self.runner.each(tasks, label, [segments[i].rows for i in todo]), strict=True))
+        for i in work:
+            segments[i] = made.get(i) or Segment.from_json(done[names[i]])
+        self.change(segments=tuple(segments))
+
+    def drop(self, places: np.ndarray) -> None:
+        """Take the rows at these sorted places out, rewriting the segments that keep some."""
+        doomed = by_segment(self.snapshot.segments, places)
+        kept = [
+            (s, doomed.get(i))
+            for i, s in enumerate(self.snapshot.segments)
+            if len(doomed.get(i, ())) < s.rows
+        ]
         self.change(segments=tuple(segment for segment, _ in kept))
-        work = {i: (keep,) for i, (_, keep) in enumerate(kept) if not keep.all()}
-        self.remake("Rewriting", filter_segment, work, np.packbits(doomed).tobytes())
+        work = {i: (rows,) for i, (_, rows) in enumerate(kept) if rows is not None}
+        self.remake("Rewriting", _without, work, digest(places.tobytes()))
 
     def forget_emptied(self, before: Snapshot, keep: str | None = None) -> None:
         """Drop the sources that have lost their last row, or hold nothing: an address can name a person."""
-        live, former = ({segment.source for segment in each.segments} for each in (self.snapshot, before))
+        live, former = self.snapshot.rows_by_source(), before.rows_by_source()
         sources = self.snapshot.sources.items()
         self.change(
-            sources={u: s for u, s in sources if u in live or u == keep or (s.rejects and u not in former)}
+            sources={
+                u: s for u, s in sources if live[s.key] or u == keep or (s.rejects and not former[s.key])
+            }
         )
 
-    def set_rejects(self, url: str, rejects: pa.Table) -> None:
-        source = self.snapshot.sources[url]
-        name = (
-            write_table(self.staging, REJECTS, rejects.combine_chunks(), source.rejects)
-            if len(rejects)
-            else None
-        )
-        self.change(
-            sources=self.snapshot.sources | {url: replace(source, rejected=len(rejects), rejects=name)}
-        )
+    def forget_runs(self, runs: Collection[Array | None]) -> None:
+        segments = self.snapshot.segments
+        self.change(segments=tuple(replace(s, run=None, slot=0) if s.run in runs else s for s in segments))
 
-    @property
-    def subjects(self) -> int:
-        return pc.count_distinct(canonical_names(self.catalog["subject"])).as_py()
+    def change_source(self, url: str, **values: Any) -> None:
+        self.change(sources=self.snapshot.sources | {url: replace(self.snapshot.sources[url], **values)})

@@ -1,39 +1,44 @@
 """From stored features to Parquet codes."""
 
 from dataclasses import replace
+from itertools import compress
 
 import pyarrow as pa
 
 from faceindex.errors import InputError
-from faceindex.execution.runner import shared, task
+from faceindex.execution.graphs import shared, task
 from faceindex.faces.descriptors import descriptor_named
 from faceindex.model import Model
 from faceindex.stages.describe import describe
 from faceindex.stages.draft import Draft
-from faceindex.store.catalog import carried_schema
+from faceindex.store.catalog import read_catalog, united_columns
 from faceindex.store.codes import write_codes
 from faceindex.store.faces import read_features
 from faceindex.store.model import read_model
 from faceindex.store.objects import Staging
 from faceindex.store.snapshot import Segment
-from faceindex.store.tables import read_table
 from faceindex.store.verify import damage
 
 
 def _encode(staging: Staging, segment: Segment, model: Model, carried: pa.Schema) -> Segment:
     codes = model.encode_features(read_features(staging.store, segment, model.descriptor))
-    catalog = read_table(staging.store, segment.catalog)
+    catalog = read_catalog(staging.store, segment, ["id", "subject", *carried.names])
     return replace(segment, codes=write_codes(staging, catalog, codes, carried))
 
 
 def forget_damaged(draft: Draft) -> None:
-    """Let go of descriptors and codes that are not whole, so that `encode` makes them again."""
+    """Let go of descriptors, codes and runs that are not whole, so that they are made again."""
+    runs = list(dict.fromkeys(segment.run for segment in draft.snapshot.segments if segment.run))
+    broken = set(
+        compress(runs, draft.runner.compute([task(damage, draft.store, [run.name]) for run in runs]))
+    )
+    draft.forget_runs(broken)
     segments = draft.snapshot.segments
-    tasks = [
-        task(damage, draft.staging.store, [name for name in (s.descriptors, s.codes) if name])
+    tasks = (
+        task(damage, draft.store, list(filter(None, (s.descriptors and s.descriptors.name, s.codes))))
         for s in segments
-    ]
-    faults = draft.runner.compute(tasks, "Checking")
+    )
+    faults = list(draft.runner.each(tasks, "Checking", [segment.rows for segment in segments]))
     draft.change(
         segments=tuple(
             replace(s, descriptors=None, codes=None) if fault else s
@@ -46,12 +51,12 @@ def encode(draft: Draft) -> None:
     """Write the parts that segments lack, or all of them if the carried columns have changed."""
     record = draft.snapshot.fit
     if record is None:
-        raise InputError(f"{draft.staging.store.url} has no model yet: run `faceindex fit`")
+        raise InputError(f"{draft.store.url} has no model yet: run `faceindex fit`")
     describe(draft, descriptor_named(record.descriptor))
-    carried = carried_schema(draft.catalog)
+    carried = united_columns(segment.columns for segment in draft.snapshot.segments)
     columns = ", ".join(f"{column.name}: {column.type}" for column in carried)
     outdated = columns != draft.snapshot.columns
     if stale := [i for i, segment in enumerate(draft.snapshot.segments) if outdated or not segment.codes]:
-        model = shared(read_model(draft.staging.store, record))
+        model = shared(read_model(draft.store, record))
         draft.remake("Encoding", _encode, dict.fromkeys(stale, (model, carried)), (record.model, columns))
     draft.change(encoded=True, columns=columns)

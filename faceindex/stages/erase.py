@@ -1,99 +1,137 @@
 """Take people, images or sources out of an index."""
 
-from dataclasses import replace
+import unicodedata
 
 import numpy as np
 import pyarrow as pa
 
 from faceindex.errors import InputError, TooFewImagesError
+from faceindex.execution.graphs import task
+from faceindex.execution.tables import PLACE
 from faceindex.paths import absolute, unsigned
 from faceindex.settings import Erasing
+from faceindex.sources.entries import CONTENT, DIGEST, ID_KEY, SUBJECT_KEY
+from faceindex.stages import leftovers
 from faceindex.stages.draft import Draft
 from faceindex.stages.fit import fit
-from faceindex.stages.similar import mentions, similar_faces
-from faceindex.store.catalog import CATALOG_SCHEMA
-from faceindex.store.checkpoints import read_unfinished
-from faceindex.store.erased import content_marks, is_marked, name_marks
-from faceindex.store.tables import join, read_table
+from faceindex.stages.leftovers import NAMING, bears
+from faceindex.stages.similar import similar_faces
+from faceindex.store.faces import by_segment
+from faceindex.store.keys import content_marks, is_marked, marks_of, name_marks
+from faceindex.store.runs import held_marks
+from faceindex.store.tables import unite
+from faceindex.store.transaction import job_tag
+
+_NO_MARKS = np.empty(0, np.int64)
 
 
 def erase(draft: Draft, erasing: Erasing) -> None:
     """A subject goes with every copy of its photos, under any name, and the model is fitted without it."""
-    snapshot, store, catalog = draft.snapshot, draft.staging.store, draft.catalog
-    rejects = {url: read_table(store, s.rejects) for url, s in snapshot.sources.items() if s.rejects}
-    unfinished = join([CATALOG_SCHEMA.empty_table(), *read_unfinished(store, snapshot)])
-    training = snapshot.fit and read_table(store, snapshot.fit.training_set)
-    tables = [catalog, unfinished, *rejects.values()]
+    before, earlier = draft.catalog, np.array(draft.snapshot.erased, np.int64)
+    staged = leftovers.staged_files(draft.store, draft.snapshot.objects())
+    urls = _sources(draft, erasing, staged)
+    asked = {kind: _spellings(getattr(erasing, kind), kind) for kind in ("subject", "id")}
+    wanted = np.unique(np.concatenate(list(asked.values()), axis=None))
+    rows, rejects = _rows(draft, wanted), [s.rejects for s in draft.snapshot.sources.values() if s.rejects]
+    others = leftovers.search(draft, [*rejects, *leftovers.readable(staged)], wanted).values()
+    named = unite([rows.select(NAMING.names), *others])
     subjects, ids = (
-        _marks(getattr(erasing, column), column, tables, training, snapshot.erased)
-        for column in ("subject", "id")
+        _marks(draft, getattr(erasing, kind), kind, marks, named) for kind, marks in asked.items()
     )
 
-    def of_subjects(table: pa.Table) -> np.ndarray:
-        return is_marked(name_marks(table["subject"], "subject"), subjects)
-
-    def named(table: pa.Table) -> np.ndarray:
-        return of_subjects(table) | (is_marked(name_marks(table["id"], "id"), ids) if len(ids) else False)
-
-    photos = np.concatenate([content_marks(t.filter(of_subjects(t))).ravel() for t in (catalog, unfinished)])
-    contents = content_marks(catalog)
-    erased = named(catalog) | is_marked(contents, photos)
+    photos = np.setdiff1d(content_marks(named.filter(bears(named, subjects))), 0)
+    rows = _rows(draft, np.setdiff1d(np.union1d(wanted, content_marks(named)), 0))
+    contents, erased = content_marks(rows), bears(rows, np.concatenate([subjects, ids, photos]))
     # Of two copies, `--id` takes only the one that it names, so the other's content stays welcome.
     photos = np.union1d(photos, np.setdiff1d(contents[erased], contents[~erased]))
-    marks = [np.array(snapshot.erased, np.int64), subjects, ids, photos]
-    sources = _sources(draft, erasing)
-    dropped = erased | draft.for_rows(np.array([s.source in sources for s in snapshot.segments], bool))
-
-    saw_person = saw_any = False
-    if training:
-        seen = np.column_stack([training["subject"], training["id"], content_marks(training)])
-        # An earlier `--keep-model` may have left copies in the model, and only their marks here.
-        earlier = np.array(snapshot.erased if np.isin(subjects, snapshot.erased).any() else (), np.int64)
-        saw_any = any(is_marked(seen, np.concatenate([subjects, ids, earlier, contents[dropped].ravel()])))
-        saw_person = any(is_marked(seen, np.concatenate([subjects, photos, earlier])))
-    similar = similar_faces(draft, erased, ~dropped, erasing.subject)
-
-    draft.drop(dropped)
-    for url, table in rejects.items():
-        mentioned = mentions(table["id"], erasing.subject)
-        marks.append(
-            name_marks(table["id"].filter(mentioned & table["subject"].is_null().to_numpy()), "id").ravel()
-        )
-        draft.set_rejects(url, table.filter(~named(table) & ~mentioned))
-    draft.change(sources={url: s for url, s in draft.snapshot.sources.items() if url not in sources})
-    draft.forget_emptied(snapshot)
-    draft.change(erased=tuple(np.setdiff1d(np.concatenate(marks), 0).tolist()))
-    draft.changes |= {"removed": int(dropped.sum()), "trained_on": saw_any, "similar": similar}
-    if saw_person and erasing.subject and not erasing.keep_model:
-        _refit(draft)
-
-
-def _marks(
-    names: tuple[str, ...],
-    column: str,
-    tables: list[pa.Table],
-    training: pa.Table | None,
-    erased: tuple[int, ...],
-) -> np.ndarray:
-    """The marks of these names, in every spelling that the index has. One that it never held is refused."""
-    if not names:
-        return np.empty(0, np.int64)
-    asked = name_marks(pa.array(names, pa.string()), column)
-    held = np.concatenate([name_marks(table[column], column) for table in tables])
-    known = np.concatenate(
-        [held.ravel(), np.array(erased, np.int64), training[column] if training else held[:0, 0]]
+    places, leaving = (
+        rows[PLACE].to_numpy()[erased],
+        before.rows_of([before.snapshot.sources[u].key for u in urls if u in before.snapshot.sources]),
     )
-    if not (found := is_marked(asked, known)).all():
-        raise InputError(f"the index has no {column} {names[found.argmin()]!r}")
+    dropped = np.union1d(places, leaving)
+
+    # An earlier `--keep-model` may have left copies in the model, and only their marks here.
+    person = np.concatenate([subjects, earlier if np.isin(subjects, earlier).any() else _NO_MARKS])
+    seen = _seen(draft, np.concatenate([person, ids, photos, contents[erased].ravel()]))
+    saw_any = np.isin(seen, np.concatenate([person, ids, contents[erased].ravel()])).any() or (
+        draft.snapshot.fit
+        and len(leaving)
+        and before.trained(list(by_segment(before.snapshot.segments, leaving)))[leaving].any()
+    )
+    if erasing.subject or erasing.source:
+        # Runs would keep these rows' marks. An image that is erased by its id leaves those anyway.
+        draft.forget_runs(
+            {before.snapshot.segments[i].run for i in by_segment(before.snapshot.segments, dropped)}
+        )
+    draft.drop(dropped)
+    similar = similar_faces(draft, before.snapshot, places, erasing.subject)
+    nameless = leftovers.clean_rejects(draft, np.concatenate([subjects, ids]), erasing.subject)
+    draft.change(sources={url: s for url, s in draft.snapshot.sources.items() if url not in urls})
+    draft.forget_emptied(before.snapshot)
+    marks = np.setdiff1d(np.concatenate([subjects, ids, photos, *nameless]), 0)
+    draft.change(erased=tuple(np.union1d(earlier, marks).tolist()))
+    draft.changes |= {"removed": len(dropped), "trained_on": bool(saw_any), "similar": similar}
+    if erasing.subject and not erasing.keep_model and np.isin(seen, np.concatenate([person, photos])).any():
+        _refit(draft)
+    draft.must_commit = any(not name.endswith(".writer") for name in staged)
+    _spare_others(draft, marks, erasing.subject, urls)
+
+
+def _spellings(names: tuple[str, ...], kind: str) -> np.ndarray:
+    """(names, some): the marks under which the index may have each."""
+    forms = [names, [unicodedata.normalize("NFD", name) for name in names]]
+    return np.hstack([name_marks(pa.array(form, pa.string()), kind) for form in forms])
+
+
+def _bearing(table: pa.Table, marks: np.ndarray) -> pa.Table:
+    return table.filter(is_marked(marks_of(table, ID_KEY, SUBJECT_KEY, DIGEST, CONTENT), marks))
+
+
+def _rows(draft: Draft, marks: np.ndarray) -> pa.Table:
+    catalog = draft.catalog
+    tables = catalog.tables(
+        [*NAMING.names, ID_KEY, SUBJECT_KEY], catalog.holding(marks) if len(marks) else ()
+    )
+    found = draft.runner.compute(tables.map(_bearing, marks))
+    return unite([NAMING.append(pa.field(PLACE, pa.int32())).empty_table(), *found])
+
+
+def _seen(draft: Draft, marks: np.ndarray) -> np.ndarray:
+    """Those of the marks that the model's training set has."""
+    runs = draft.snapshot.fit.training_set if draft.snapshot.fit and len(marks) else ()
+    return np.concatenate(
+        [_NO_MARKS, *draft.runner.compute([task(held_marks, draft.store, [r], marks) for r in runs])]
+    )
+
+
+def _marks(draft: Draft, names: tuple[str, ...], kind: str, asked: np.ndarray, named: pa.Table) -> np.ndarray:
+    """The marks of these names, in every spelling that the index has. One that it never held is refused."""
+    held = name_marks(named[kind], kind)
+    found = is_marked(asked, np.concatenate([held.ravel(), np.array(draft.snapshot.erased, np.int64)]))
+    if not found.all() and not (found := found | is_marked(asked, _seen(draft, asked.ravel()))).all():
+        raise InputError(f"the index has no {kind} {names[found.argmin()]!r}")
     return np.setdiff1d(np.union1d(asked, held[is_marked(held, asked)]), 0)
 
 
-def _sources(draft: Draft, erasing: Erasing) -> list[str]:
-    held = {unsigned(url): url for url in draft.snapshot.sources}
+def _sources(draft: Draft, erasing: Erasing, staged: set[str]) -> list[str]:
+    held, tags = (
+        {unsigned(url): url for url in draft.snapshot.sources},
+        {leftovers.job_of(n).partition("-")[2] for n in staged},
+    )
     asked = [unsigned(absolute(location)) for location in erasing.source]
-    if unknown := [url for url in asked if url not in held]:
+    if unknown := [url for url in asked if url not in held and job_tag(url) not in tags]:
         raise InputError(f"the index has no source {unknown[0]}: `faceindex info --json` lists them")
-    return [held[url] for url in asked]
+    return [held.get(url, url) for url in asked]
+
+
+def _spare_others(draft: Draft, marks: np.ndarray, people: tuple[str, ...], urls: list[str]) -> None:
+    """An unfinished job keeps what it has read only if none of that is erased."""
+    staged = leftovers.staged_files(draft.store, draft.snapshot.objects())
+    jobs = {leftovers.job_of(name) for name in staged if name.endswith(".writer")} - {draft.staging.job}
+    staged = {name for name in staged if leftovers.job_of(name) in jobs}
+    tainted = leftovers.search(draft, leftovers.readable(staged), marks, people)
+    jobs -= set(map(leftovers.job_of, tainted))
+    draft.spare = {job for job in jobs if job.partition("-")[2] not in map(job_tag, urls)}
 
 
 def _refit(draft: Draft) -> None:
@@ -101,6 +139,6 @@ def _refit(draft: Draft) -> None:
     try:
         fit(draft, draft.snapshot.fit.recipe, force=True, strict=False)
     except TooFewImagesError:
-        bare = tuple(replace(segment, codes=None, descriptors=None) for segment in draft.snapshot.segments)
-        draft.change(fit=None, encoded=False, segments=bare)
+        draft.change_segments(codes=None, descriptors=None, trained=False)
+        draft.change(fit=None, encoded=False)
         draft.changes["model_dropped"] = True

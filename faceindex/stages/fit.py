@@ -1,10 +1,12 @@
 """From an index's features and labels to its model."""
 
 from dataclasses import asdict, replace
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
-from faceindex.execution.runner import task
+from faceindex.execution.graphs import task
 from faceindex.faces.descriptors import Descriptor
 from faceindex.model import Model
 from faceindex.scenes import SAMPLE, FaceSpace
@@ -14,15 +16,23 @@ from faceindex.stages.cross_fit import CrossFit
 from faceindex.stages.describe import describe, descriptor_of, stored_features
 from faceindex.stages.draft import Draft
 from faceindex.stages.fitter import Fitter, Training, encoded
+from faceindex.stages.lookup import run_spans
 from faceindex.stages.people import People
+from faceindex.store.arrays import Array
 from faceindex.store.checkpoints import checkpoint_name, write_checkpoint
 from faceindex.store.faces import read_faces, sample_rows
+from faceindex.store.keys import marks_of, set_digest
 from faceindex.store.model import write_model
-from faceindex.store.objects import MODELS, Store, has_content
-from faceindex.store.snapshot import Fit, Segment, restore
-from faceindex.store.tables import to_parquet
-from faceindex.store.training_set import training_set_of
+from faceindex.store.objects import Store
+from faceindex.store.runs import TRAINING_KEYS, index_segments
+from faceindex.store.snapshot import Fit, Segment
 from faceindex.subspace.design import rows_to_fit
+
+
+def _census(catalog: pa.Table) -> tuple[int, int]:
+    """The rows' digest as a training set, and how many came with a box or eyes."""
+    placed = 2 * len(catalog) - catalog["_box"].null_count - catalog["_eyes"].null_count
+    return set_digest(marks_of(catalog, *TRAINING_KEYS)), placed
 
 
 def fit(draft: Draft, recipe: Recipe, force: bool = False, strict: bool = True) -> None:
@@ -31,30 +41,34 @@ def fit(draft: Draft, recipe: Recipe, force: bool = False, strict: bool = True) 
     Unless `strict`, dimensions that the user typed shrink to what the rows support.
     """
     former, descriptor = draft.snapshot.fit, descriptor_of(recipe, draft.snapshot.vector_length)
-    catalog = draft.catalog
-    placed = 2 * len(catalog) - catalog["_box"].null_count - catalog["_eyes"].null_count
-    draft.change(alignment=replace(draft.snapshot.alignment, located=2 * placed > len(catalog)))
-    training_set = to_parquet(training_set_of(catalog))
+    counts = draft.runner.compute(draft.catalog.tables([*TRAINING_KEYS, "_box", "_eyes"]).map(_census))
+    digest, placed = sum(digest for digest, _ in counts) % 2**64, sum(placed for _, placed in counts)
+    draft.change(alignment=replace(draft.snapshot.alignment, located=2 * placed > draft.snapshot.images))
     same = former is not None and former.descriptor == descriptor.name
     current = former and same and former.recipe == recipe and not former.outdated
-    if former and current and has_content(former.training_set, training_set) and not force:
-        return
-    segments = draft.snapshot.segments
-    draft.change(
-        segments=tuple(replace(s, codes=None, descriptors=s.descriptors if same else None) for s in segments)
-    )
-    describe(draft, descriptor)
+    if not (former and current and former.training_digest == digest and not force):
+        draft.change_segments(codes=None, **{} if same else {"descriptors": None})
+        describe(draft, descriptor)
+        checkpoint = checkpoint_name(draft.staging, draft.snapshot.segments, recipe)
+        if result := draft.resume([checkpoint]).get(checkpoint):
+            record = Fit.from_json(result)
+        else:
+            draft.runner.expect(draft.snapshot.images)
+            model, design, images = _fit_model(draft, recipe, descriptor, strict)
+            name, seen = write_model(draft.staging, model), _training_set(draft)
+            record = Fit(recipe, descriptor.name, design, images, name, seen, digest)
+            write_checkpoint(draft.staging, checkpoint, record, record.objects())
+        draft.change(fit=record)
+        draft.changes["fitted"] = True
+    draft.change_segments(trained=True)
 
-    checkpoint = checkpoint_name(draft.staging, draft.snapshot.segments, recipe)
-    if result := draft.resume([checkpoint]).get(checkpoint):
-        record = restore(Fit, result, recipe=recipe)
-    else:
-        model, design, images = _fit_model(draft, recipe, descriptor, strict)
-        names = write_model(draft.staging, model), draft.staging.write(MODELS, "parquet", training_set)
-        record = Fit(recipe, descriptor.name, design, images, *names)
-        write_checkpoint(draft.staging, checkpoint, asdict(record), list(names))
-    draft.change(fit=record)
-    draft.changes["fitted"] = True
+
+def _training_set(draft: Draft) -> tuple[Array, ...]:
+    segments = draft.snapshot.segments
+    tasks = [
+        task(index_segments, draft.staging, segments[span], TRAINING_KEYS) for span in run_spans(segments)
+    ]
+    return tuple(draft.runner.compute(tasks))
 
 
 def _learn_faces(store: Store, segments: tuple[Segment, ...]) -> dict[str, np.ndarray]:
@@ -65,7 +79,7 @@ def _learn_faces(store: Store, segments: tuple[Segment, ...]) -> dict[str, np.nd
 def _fit_model(
     draft: Draft, recipe: Recipe, descriptor: Descriptor, strict: bool
 ) -> tuple[Model, dict[str, object], int]:
-    runner, store, people = draft.runner, draft.staging.store, People.of(draft.catalog)
+    runner, store, people = draft.runner, draft.store, People.of_index(draft.catalog)
     features = stored_features(store, draft.snapshot, descriptor)
     trained = rows_to_fit(recipe, people.subjects, descriptor.trained)
     fitter = Fitter(runner, Training(features, people.subjects, descriptor).where(trained), recipe, strict)
@@ -74,7 +88,9 @@ def _fit_model(
     codes = encoded(features, fitted.projection)
     tail, floor = calibrate(CrossFit(fitter, fitted.projection, features, codes, people, trained))
     face_space = (
-        runner.result(task(_learn_faces, store, draft.snapshot.segments)) if descriptor.of_images else {}
+        runner.result(task(partial(_learn_faces, store, draft.snapshot.segments)))
+        if descriptor.of_images
+        else {}
     )
     model = Model(descriptor, fitted.projection, tail, fitted.radius, floor, face_space)
     return model, asdict(fitted.design), len(fitter.training.rows)

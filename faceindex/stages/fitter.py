@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from faceindex.errors import TooFewImagesError
-from faceindex.execution.rows import Rows, Shuffled, by_subject
-from faceindex.execution.runner import Runner, shared, task, tree_reduce
+from faceindex.execution.graphs import shared, task
+from faceindex.execution.rows import Rows, Shuffled, by_subject, places_in
+from faceindex.execution.runner import Runner
 from faceindex.faces.descriptors import Descriptor
 from faceindex.settings import Recipe
 from faceindex.stages.pca import principal_components
@@ -20,6 +21,7 @@ from faceindex.subspace.projection import CODE_PEAK, Projection, normalise, quan
 from faceindex.subspace.scatter import Scatter, extent, merge_sums, scatter_block
 
 _GROUP_VALUES, _GROUP_ROWS = 4 << 20, 16_384  # The most PCA scores in a block of whole subjects.
+_GROUPS = 128  # Past so many, blocks grow in rows as far as their values allow.
 _AGREEMENT = 8
 _DIGITS = 2  # 16 bits are ample for what ends as 8.
 _SHARED_IMAGES, _SHARED_ROWS_A_COLUMN = 2500, 50
@@ -38,7 +40,7 @@ class Training:
         return Support.of(self.labels[keep], self.rows.width, self.descriptor.trained)
 
     def where(self, keep: np.ndarray) -> "Training":
-        return replace(self, rows=self.rows.where(keep), labels=self.labels[keep])
+        return self if keep.all() else replace(self, rows=self.rows.where(keep), labels=self.labels[keep])
 
 
 def _scores(block: np.ndarray, project: CentredProduct, precision: type) -> np.ndarray:
@@ -81,7 +83,8 @@ class Space:
             runner, training.rows, min(design.pca_dims, len(training.rows) - 1), solver
         )
         self.pca: Pca = pca.completed(design.least_axes)
-        self._images = by_subject(training.labels, min(_GROUP_VALUES // len(self.pca.variances), _GROUP_ROWS))
+        about = min(_GROUP_VALUES // len(self.pca.variances), max(_GROUP_ROWS, len(training.rows) // _GROUPS))
+        self._images = by_subject(training.labels, about)
         self._held: Rows | None = None
         self._lock = threading.Lock()
 
@@ -96,16 +99,20 @@ class Space:
     def codes(self, after_pca: Projection, scale: float) -> Shuffled:
         """The training rows' codes, from their scores: far less work than from the rows."""
         codes = self._scores().map(_score_codes, after_pca.matrix.shape[1], shared(after_pca), scale)
-        return Shuffled(codes, np.argsort(np.concatenate(self._images), kind="stable"))
+        return Shuffled(codes, places_in(self._images, len(self.training.rows)))
 
     def scatter(self, keep: np.ndarray | None = None) -> Scatter:
         """Of the images kept. Each block is reduced to a triangle, and those to one: a tall-skinny QR."""
-        labels = self.training.labels if keep is None else np.where(keep, self.training.labels, -1)
+        scores, labels = self._scores(), self.training.labels
         parts = [
-            task(scatter_block, block, labels[images])
-            for block, images in zip(self._scores().blocks, self._images, strict=True)
+            task(
+                scatter_block,
+                block,
+                labels[images] if keep is None else np.where(keep[images], labels[images], -1),
+            )
+            for block, images in zip(scores.blocks, self._images, strict=True)
         ]
-        return self.runner.result(task(Scatter.of, tree_reduce(merge_sums, parts)))
+        return Scatter.of(self.runner.reduce(merge_sums, parts, "class scatter", scores.sizes))
 
     def after_pca(self, design: Design, scatter: Scatter) -> Projection:
         """The method's projection of the scores. Directions are taken from the middle of the subjects."""

@@ -1,195 +1,152 @@
 """Bring an index's rows into line with a source."""
 
 import logging
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from faceindex.errors import InputError
-from faceindex.execution.rows import block_rows
-from faceindex.execution.runner import task
+from faceindex.execution.graphs import runs, task
+from faceindex.execution.tables import PLACE, Tables
 from faceindex.settings import Admitting, Alignment
-from faceindex.sources import REJECT_SCHEMA, Listing, Loaded, kind_of
-from faceindex.sources.entries import CONTENT, DIGEST, among, without_signatures
-from faceindex.stages.draft import Draft
-from faceindex.stages.moves import superseded
-from faceindex.stages.read import check_access, check_rejects, load_tasks
-from faceindex.store.catalog import CATALOG_SCHEMA
-from faceindex.store.checkpoints import checkpoint_name, write_checkpoint
-from faceindex.store.erased import content_marks, is_marked, name_marks
-from faceindex.store.faces import write_segment
-from faceindex.store.objects import Staging
-from faceindex.store.snapshot import Segment, SourceRecord
-from faceindex.store.tables import join, read_tables, to_parquet
+from faceindex.sources import Opened, kinds
+from faceindex.sources.entries import CATALOG_SCHEMA, CONTENT, DIGEST, ENTRY_SCHEMA
+from faceindex.stages.draft import Draft, segment_rows
+from faceindex.stages.enrol import Enrolled, enrol
+from faceindex.stages.listing import Listed, Packed, keep, pack
+from faceindex.stages.lookup import Catalog, sorted_places
+from faceindex.stages.read import Witnesses, check_access, check_rejects, first_rejects, witnesses
+from faceindex.stages.supersede import superseded
+from faceindex.stages.survey import Survey
+from faceindex.store.keys import content_marks, is_marked
+from faceindex.store.objects import REJECTS
+from faceindex.store.snapshot import Segment
+from faceindex.store.tables import write_table
 
 
-@dataclass(frozen=True)
-class _Read:
-    segments: list[Segment]
-    catalog: pa.Table
-    rejects: pa.Table
-    skipped: int
-    kept_out: int
-
-
-def ingest(
-    draft: Draft, listing: Listing, source: SourceRecord, alignment: Alignment, admitting: Admitting
-) -> None:
+def ingest(draft: Draft, survey: Survey, alignment: Alignment, admitting: Admitting) -> None:
     """Read what is new or changed, but for what `remove` erased."""
-    before, held, homes, url = draft.snapshot, draft.catalog, draft.homes, listing.url
-    join([held.schema.empty_table(), listing.entries.schema.empty_table()])  # Refuses a clash of types.
-    named, barred = _name_marks(listing, before.erased), () if admitting.readmit else before.erased
-    entries = listing.entries.filter(~is_marked(named, barred))
-    own, listed = homes == url, among(held["id"], entries["id"])
-    absent = own & ~listed & ~among(held["id"], pa.array(listing.unselected, pa.string()))
+    before, listed, url, vector_length = (
+        draft.snapshot,
+        survey.listed,
+        survey.url,
+        survey.listed.notes.vector_length,
+    )
+    realigned = alignment != before.alignment and not vector_length
+    reread = realigned or before.sources.get(url, survey.record).detect != survey.record.detect
+    draft.change(
+        alignment=alignment, vector_length=vector_length, sources=before.sources | {url: survey.record}
+    )
+    read = enrol(draft, url, listed, None if reread else survey.differences.fresh, admitting.readmit)
+    _keep_rejects(draft, url, listed, read)
 
-    former = before.sources.get(url, source)
-    realigned = alignment != before.alignment and not listing.vector_length
-    reread = realigned or former.detect != source.detect
-    draft.change(alignment=alignment, vector_length=listing.vector_length)
-    draft.change(sources=before.sources | {url: replace(source, rejects=former.rejects)})
-    read = _read(draft, url, entries if reread else entries.filter(~_unchanged(entries, held)), barred)
-    check_access(draft.runner, entries, read.rejects)
-    if len(entries):  # Or else all of the source has been erased.
-        check_rejects(read.rejects, len(entries) - len(read.rejects) - read.skipped, url)
-
-    replaced, pruned = superseded(draft, url, read.catalog, own & ~absent), np.zeros(len(held), bool)
-    absent &= ~replaced
+    held, new = (
+        draft.catalog,
+        Catalog(draft.runner, draft.store, replace(draft.snapshot, segments=read.segments)),
+    )
+    with draft.runner.step("Comparing"):
+        replaced = superseded(held, new, survey.record.key, survey.differences.absent)
+    absent, pruned = np.setdiff1d(survey.differences.absent, replaced), replaced[:0]
     if admitting.prune:
-        pruned[absent] = list(
-            map(listing.is_gone, held.select(["id", "_location", "_stamp"]).filter(absent).to_pylist())
-        )
-    again = _read_again(draft, held, homes, ~replaced & ~pruned, listed) if realigned else []
-    draft.drop(np.ones(len(held), bool) if realigned else replaced | pruned)
-    draft.change(segments=(*draft.snapshot.segments, *read.segments, *again))
-    draft.set_rejects(url, read.rejects)
+        tasks = held.at(absent, ["id", "_location", "_stamp"]).map(_gone, survey.source)
+        pruned = sorted_places(draft.runner.compute(tasks))
+    if realigned:
+        draft.change(segments=(*read.segments, *_read_again(draft, survey, np.union1d(replaced, pruned))))
+    else:
+        draft.drop(np.union1d(replaced, pruned))
+        draft.change(segments=(*draft.snapshot.segments, *read.segments))
     draft.forget_emptied(before, keep=url)
-    if admitting.readmit:
-        _readmit(draft, named, content_marks(read.catalog))
-    draft.labelled_read = len(read.catalog) - read.catalog["subject"].null_count
+    barred = sum(outline.erased for outline in listed.outlines)
+    if admitting.readmit and before.erased:
+        _readmit(draft, listed, new, barred)
+    draft.labelled_read = new.snapshot.labelled
     draft.changes |= {
-        "added": max(len(read.catalog) - int(replaced.sum()), 0),
-        "replaced": int(replaced.sum()),
-        "pruned": int(pruned.sum()),
-        "missing": int((absent & ~pruned).sum()),
-        "kept_out": len(listing.entries) - len(entries) + read.kept_out,
-        "skipped": listing.skipped + read.skipped,
+        "added": max(new.snapshot.images - len(replaced), 0),
+        "replaced": len(replaced),
+        "pruned": len(pruned),
+        "missing": len(absent) - len(pruned),
+        "kept_out": barred * (not admitting.readmit) + read.kept_out,
+        "skipped": listed.notes.counts["skipped"] + read.skipped,
     }
 
 
-def _name_marks(listing: Listing, erased: tuple[int, ...]) -> np.ndarray:
-    if not erased:
-        return np.empty((len(listing.entries), 0), np.int64)
-    return np.hstack([name_marks(listing.written, "subject"), name_marks(listing.entries["id"], "id")])
+def _witnesses(packed: Packed, rejects: pa.Table) -> Witnesses:
+    return witnesses(packed.entries(), rejects)
 
 
-def _readmit(draft: Draft, *marks: np.ndarray) -> None:
-    erased = draft.snapshot.erased
-    if count := max(is_marked(each, erased).sum() for each in marks):
+def _keep_rejects(draft: Draft, url: str, listed: Listed, read: Enrolled) -> None:
+    runner, first, name = draft.runner, list[Any](), None
+    if read.rejected:
+        (rejects,) = runner.persist([read.rejects])
+        parts = [part for part, outline, _ in listed.each() if outline.rows]
+        first, *found = runner.compute(
+            [task(first_rejects, rejects), *(task(_witnesses, p, rejects) for p in parts)]
+        )
+        check_access(runner, found)
+    if len(listed):  # Or else all of the source has been erased.
+        check_rejects(first, read.rejected, len(listed) - read.rejected - read.skipped, url)
+    if read.rejected:
+        name = runner.result(
+            task(write_table, draft.staging, REJECTS, rejects, draft.snapshot.sources[url].rejects)
+        )
+    draft.change_source(url, rejected=read.rejected, rejects=name)
+
+
+def _gone(rows: pa.Table, source: Opened) -> np.ndarray:
+    return np.array([row[PLACE] for row in rows.to_pylist() if source.is_gone(row)], np.int32)
+
+
+def _erased(faces: pa.Table, erased: np.ndarray) -> tuple[int, np.ndarray]:
+    marks = content_marks(faces)
+    return int(is_marked(marks, erased).sum()), np.intersect1d(marks, erased)
+
+
+def _readmit(draft: Draft, listed: Listed, new: Catalog, by_name: int) -> None:
+    erased = np.array(draft.snapshot.erased, np.int64)
+    found = draft.runner.compute(new.tables([DIGEST, CONTENT]).map(_erased, erased))
+    if count := max(by_name, sum(count for count, _ in found)):
         logging.getLogger("faceindex").warning(f"enrolling {count:,} images that `remove` had erased")
-        draft.change(erased=tuple(np.setdiff1d(erased, np.concatenate(marks, axis=None)).tolist()))
+        marks = [*(outline.marks for outline in listed.outlines), *(marks.tolist() for _, marks in found)]
+        draft.change(erased=tuple(sorted(set(draft.snapshot.erased).difference(*marks))))
 
 
-def _unchanged(entries: pa.Table, held: pa.Table) -> np.ndarray:
-    """Whether each entry is in the index with the same stamp and the same columns."""
-    places = pc.index_in(entries["id"], held["id"])
-    same = places.is_valid().to_numpy(zero_copy_only=False).copy()
-    both = join(
-        [
-            without_signatures(entries.filter(same)),
-            held.drop_columns([CONTENT, DIGEST]).take(places.drop_null()),
+def _as_entries(rows: pa.Table, step: int) -> Packed:
+    made = {*CATALOG_SCHEMA.names, PLACE} - set(ENTRY_SCHEMA.names)
+    return pack(rows.drop_columns(list(made)), rows, step)
+
+
+def _read_again(draft: Draft, survey: Survey, gone: np.ndarray) -> list[Segment]:
+    """Align the other rows anew from where they came, or refuse: a change of alignment must lose none."""
+    held, differences, segments = draft.catalog, survey.differences, list[Segment]()
+    step, lost, examples = segment_rows(draft.snapshot.alignment, None), 0, list[str]()
+    for url, source in draft.snapshot.sources.items():
+        rows = np.setdiff1d(held.rows_of([source.key]), gone)
+        # Those that are listed have been tried, and would have been replaced.
+        tried = (
+            ~np.isin(rows, differences.unlisted) if url == survey.url else np.isin(rows, differences.rivals)
+        )
+        examples += held.fetch(rows[tried][:1], ["id"])["id"].to_pylist() if tried.any() else []
+        tables = held.at(rows[~tried], None)
+        spans = [
+            Tables(tables.blocks[span], tables.sizes[span]) for span in runs(tables.sizes, kinds.PART_ROWS)
         ]
-    )
-    count = int(same.sum())
-    agree = np.ones(count, bool)
-    for column in both.columns:
-        if not column[:count].equals(column[count:]):
-            # As text, so that lists compare, and NaN equals NaN.
-            texts = list(map(str, column.to_pylist()))
-            agree &= [new == old for new, old in zip(texts[:count], texts[count:], strict=True)]
-    same[same] = agree
-    return same
-
-
-def _store(
-    staging: Staging,
-    checkpoint: str,
-    url: str,
-    alignment: Alignment,
-    barred: np.ndarray,
-    batches: list[Loaded],
-) -> dict[str, Any]:
-    # An erased photo is known by its content, so it has to be read. It is never written.
-    masks = [~is_marked(content_marks(batch.entries), barred) for batch in batches]
-    catalog = (
-        pa.concat_tables([batch.entries for batch in batches]).filter(np.concatenate(masks)).combine_chunks()
-    )
-    result: dict[str, Any] = {
-        "segment": None,
-        "rejects": [reject for batch in batches for reject in batch.rejects.to_pylist()],
-        "skipped": sum(batch.skipped for batch in batches),
-        "kept_out": sum(map(len, masks)) - len(catalog),
-    }
-    if len(catalog):
-        data = [
-            batch.data if mask.all() else batch.data[mask] for batch, mask in zip(batches, masks, strict=True)
-        ]
-        aspect = kind_of(catalog).aspect(catalog, alignment)
-        segment = write_segment(staging, url, aspect, data, without_signatures(catalog))
-        result["segment"] = asdict(segment)
-        if not any(batch.doubtful for batch in batches):
-            write_checkpoint(staging, checkpoint, result, segment.objects())
-    return result
-
-
-def _read(draft: Draft, url: str, entries: pa.Table, erased: tuple[int, ...]) -> _Read:
-    snapshot, staging, alignment = draft.snapshot, draft.staging, draft.alignment_of(url)
-    barred = np.array(erased, np.int64)
-    step = block_rows(
-        8 * snapshot.vector_length if snapshot.vector_length else alignment.size[0] * alignment.size[1]
-    )
-    pieces = [entries.slice(start, step) for start in range(0, len(entries), step)]
-    plan = {
-        checkpoint_name(
-            staging, url, alignment, barred.tobytes(), to_parquet(without_signatures(piece).combine_chunks())
-        ): piece
-        for piece in pieces
-    }
-    done = draft.resume(list(plan))
-    todo = {
-        name: task(_store, staging, name, url, alignment, barred, load_tasks(plan[name], alignment))
-        for name in plan
-        if name not in done
-    }
-    done |= dict(zip(todo, draft.runner.compute(list(todo.values()), "Reading"), strict=True))
-    results = [done[name] for name in plan]
-    segments = [Segment(**result["segment"]) for result in results if result["segment"]]
-    catalogs = read_tables(staging.store, (segment.catalog for segment in segments), CATALOG_SCHEMA.names)
-    return _Read(
-        segments,
-        join([CATALOG_SCHEMA.empty_table(), *catalogs]),
-        pa.Table.from_pylist([reject for result in results for reject in result["rejects"]], REJECT_SCHEMA),
-        sum(result["skipped"] for result in results),
-        sum(result["kept_out"] for result in results),
-    )
-
-
-def _read_again(
-    draft: Draft, held: pa.Table, homes: np.ndarray, rows: np.ndarray, listed: np.ndarray
-) -> list[Segment]:
-    """Align rows anew from where they came, or refuse: a change of alignment must lose none."""
-    segments, lost = [], held["id"].filter(rows & listed).to_pylist()
-    for url in dict.fromkeys(homes[rows & ~listed]):
-        entries = held.filter(rows & ~listed & (homes == url)).drop_columns([CONTENT, DIGEST])
-        read = _read(draft, url, entries, ())
+        parts = keep(draft.runner, [part for span in spans for part in span.map(_as_entries, step)])
+        read = enrol(
+            draft, url, Listed([part for part, _ in parts], [outline for _, outline in parts]), None, True
+        )
         segments += read.segments
-        lost += entries["id"].filter(~among(entries["id"], read.catalog["id"])).to_pylist()
+        lost += len(rows) - sum(segment.rows for segment in read.segments)
+        examples += (
+            [row["id"] for row in draft.runner.result(task(first_rejects, read.rejects))]
+            if read.rejected
+            else []
+        )
     if lost:
+        example = f", such as {examples[0]!r}" if examples else ""
         raise InputError(
-            f"the new alignment would lose {len(lost):,} images that cannot be read with it, "
-            f"such as {lost[0]!r}: restore them, remove them, or build a new index"
+            f"the new alignment would lose {lost:,} images that cannot be read with it{example}: "
+            "restore them, remove them, or build a new index"
         )
     return segments

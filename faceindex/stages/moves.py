@@ -1,135 +1,113 @@
-"""One row a photo: knowing a library that has moved, and a photo that comes again under another name."""
+"""Knowing a library that has moved, so that it keeps its rows and its way of naming them."""
 
-import os
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from faceindex.errors import InputError
-from faceindex.execution.runner import task
-from faceindex.paths import is_remote, unsigned
-from faceindex.sources import Listing, files, load
-from faceindex.sources.entries import CONTENT, DIGEST, among
-from faceindex.sources.names import canonical_names
+from faceindex.execution.graphs import task
+from faceindex.execution.tables import PLACE, in_order
+from faceindex.paths import unsigned
+from faceindex.settings import Admitting, Alignment, Options, Selection, pick
+from faceindex.sources import Opened, files, load
+from faceindex.sources.entries import ID_KEY, SOURCE_KEY
 from faceindex.stages.draft import Draft
+from faceindex.stages.supersede import COLUMNS, as_rows, clash, file_of, same_content
+from faceindex.stages.survey import Survey, compare, survey
+from faceindex.store.keys import as_marks, text_keys
+from faceindex.store.snapshot import SourceRecord
 
-Row = dict[str, Any]
 _SAMPLE = 32  # Photos read to tell whether two sources are one library.
-_COLUMNS = ["id", "subject", "_location", "_row", "_stamp", "_box", "_eyes", DIGEST, CONTENT]
+_TRIED_IDS = 1024, 32_768  # Under the prefix of one source that is gone, and of all together.
 
 
-def find_former(draft: Draft, listing: Listing, prefix: str, any_prefix: bool) -> str | None:
+def follow(draft: Draft, source: Opened, alignment: Alignment, options: Options) -> Survey:
+    """Survey a source. It keeps its way of naming rows, and its filters hold for one run."""
+
+    def named_as(record: SourceRecord) -> Survey:
+        selection = pick(Selection, options, Selection(record.subject_pattern, id_prefix=record.id_prefix))
+        record = replace(record, key=known.key)
+        return survey(
+            draft, replace(source, selection=selection), record, alignment, pick(Admitting, options).readmit
+        )
+
+    sources, url = draft.snapshot.sources, unsigned(source.url)
+    known = sources.get(url, SourceRecord())
+    found = named_as(known)
+    former = _former(draft, found, refuse=True)
+    if url not in sources and not former and options.get("id_prefix") is None:
+        candidates = (
+            u for u in _under_other_prefixes(draft, found) if _former(draft, named_as(sources[u])) == u
+        )
+        former = next(candidates, None)
+    if not former or draft.snapshot.rows_by_source()[known.key]:
+        return found
+    record = sources[former]
+    if url not in sources and (record.subject_pattern or record.id_prefix or record.detect):
+        found = named_as(record)
+    draft.change(sources={u: s for u, s in sources.items() if u != former} | {url: record})
+    adopted = replace(found.record, key=record.key, rejected=record.rejected, rejects=record.rejects)
+    return compare(draft, found.source, adopted, found.listed)
+
+
+def _spread(count: int, most: int) -> np.ndarray:
+    return np.unique(np.linspace(0, count - 1, min(most, count)).astype(np.int32))
+
+
+def _former(draft: Draft, found: Survey, refuse: bool = False) -> str | None:
     """The source that this library was before it moved, if that is gone and most of a sample is the same.
 
     Another source that has these ids must be a copy of this library, or this one is refused.
     """
-    catalog, sources, former = draft.catalog, draft.snapshot.sources, None
-    clashing = set(draft.homes[among(catalog["id"], listing.entries["id"])]) - {listing.url}
-    prefixed = {url for url, source in sources.items() if any_prefix and source.id_prefix != prefix}
-    for url in sorted(clashing | (prefixed - {listing.url})):
-        gone = files.known_gone(url, url)
-        if url not in clashing and not gone:
-            continue
-        held = catalog.filter(draft.homes == url)
-        own = (0, 0) if url in clashing else (len(sources[url].id_prefix), len(prefix))
-        places = pc.index_in(
-            *(pc.utf8_slice_codeunits(t["id"], n) for t, n in zip((held, listing.entries), own, strict=True))
+    differences, urls, tasks = found.differences, draft.snapshot.urls, []
+    keys, counts = np.unique(differences.rival_sources, return_counts=True)
+    for key in keys.tolist():
+        pairs = np.flatnonzero(differences.rival_sources == key)
+        pairs = pairs[np.argsort(differences.rivals[pairs])][_spread(len(pairs), _SAMPLE)]
+        rows, entries = differences.rivals[pairs], differences.rival_entries[pairs]
+        sides = (
+            in_order(draft.catalog.at(rows, COLUMNS), rows),
+            in_order(found.listed.at(np.unique(entries)), entries),
         )
-        held, entries = held.filter(places.is_valid()), listing.entries.take(places.drop_null())
-        if _mostly_same(draft, url, held, entries):
-            # A part is only a copy. The rest may lie on a disk that is not mounted, and must not be pruned.
-            former = url if gone and 2 * len(held) > (draft.homes == url).sum() else former
-        elif url in clashing:
-            raise _clash(held["id"][0].as_py(), url)
+        tasks.append(task(_other_photo, *sides, draft.alignment_of(urls[key])))
+    former, sizes = None, draft.snapshot.rows_by_source()
+    for key, count, other in zip(keys.tolist(), counts, draft.runner.compute(tasks), strict=True):
+        if other is not None and refuse:
+            raise clash(other, urls[key])
+        # A part is only a copy. The rest may lie on a disk that is not mounted, and must not be pruned.
+        if other is None and 2 * count > sizes[key] and files.known_gone(urls[key], urls[key]):
+            former = urls[key]
     return former
 
 
-def _mostly_same(draft: Draft, url: str, held: pa.Table, entries: pa.Table) -> bool:
-    if not len(held):
-        return False
-    sample = np.unique(np.linspace(0, len(held) - 1, _SAMPLE).astype(int))
-    held, entries = held.take(sample), entries.take(sample)
-    read = draft.runner.result(task(load, entries, draft.alignment_of(url))).entries
-    digests = {row["id"]: row for row in _rows(read)}
-    pairs = zip(_rows(held), _rows(entries), strict=True)
+def _other_photo(held: pa.Table, entries: pa.Table, alignment: Alignment) -> str | None:
+    """The first id, unless most of these entries are the photos that the index has under their ids."""
+    digests = {row["id"]: row for row in as_rows(load(entries.drop_columns(PLACE), alignment).entries)}
+    pairs = zip(as_rows(held), as_rows(entries), strict=True)
     same = sum(
-        _file(old) == _file(new) or _same_content(old, digests.get(new["id"], {})) for old, new in pairs
+        file_of(old) == file_of(new) or same_content(old, digests.get(new["id"], {})) for old, new in pairs
     )
-    return 2 * same > len(sample)
+    return None if 2 * same > len(held) else held["id"][0].as_py()
 
 
-def adopt(draft: Draft, former: str, url: str) -> None:
-    """Give a source's rows to its new address."""
-    snapshot = draft.snapshot
-    segments = tuple(replace(s, source=url) if s.source == former else s for s in snapshot.segments)
-    others = {name: source for name, source in snapshot.sources.items() if name != former}
-    draft.change(segments=segments, sources={url: snapshot.sources[former]} | others)
+def _prefixed(entries: pa.Table, prefixes: list[str]) -> np.ndarray:
+    ids = [pc.utf8_replace_slice(entries["id"], 0, 0, prefix) for prefix in prefixes]
+    return np.concatenate([text_keys(each, "id") for each in ids])
 
 
-def superseded(draft: Draft, url: str, read: pa.Table, listed: np.ndarray) -> np.ndarray:
-    """The index's rows whose photos were just read. `listed` are those that the source still holds."""
-    held, homes = draft.catalog, draft.homes
-    if not len(held) or not len(read):
-        return np.zeros(len(held), bool)
-    doomed = among(held["id"], read["id"])
-    rivals = np.flatnonzero(doomed & (homes != url))
-    arrivals = read.take(pc.index_in(held["id"].take(rivals), read["id"]))
-    for place, old, new in zip(rivals, _rows(held.take(rivals)), _rows(arrivals), strict=True):
-        if not _same_content(old, new) and _file(old) != _file(new):
-            raise _clash(old["id"], homes[place])
-
-    for column in ("_stamp", DIGEST, CONTENT):
-        keys = _key(held, column), _key(read, column)
-        if len(suspects := np.flatnonzero(among(*keys) & ~doomed & ~listed)):
-            alike = among(keys[1], keys[0].take(suspects))
-            news = zip(keys[1].filter(alike).to_pylist(), _rows(read.filter(alike)), strict=True)
-            came = {(key, *sign) for key, new in news for sign in (*_faces(new), ("subject", new["subject"]))}
-            olds = zip(suspects, keys[0].take(suspects).to_pylist(), _rows(held.take(suspects)), strict=True)
-            for place, key, old in olds:
-                # A copy is a photo of its own while both exist.
-                copied = column != "_stamp" and (
-                    homes[place] == url or (key, "subject", old["subject"]) in came
-                )
-                doomed[place] = any((key, *face) in came for face in _faces(old)) or (
-                    copied and files.known_gone(old["_location"], homes[place], old["_stamp"])
-                )
-    return doomed
+def _homes(held: pa.Table, ids: np.ndarray) -> list[int]:
+    return pc.unique(held[SOURCE_KEY].filter(np.isin(held[ID_KEY], ids))).to_pylist()
 
 
-def _faces(row: Row) -> list[tuple[Any, ...]]:
-    """One file can show several people. Two of its rows are one face if they share a subject or a place."""
-    file = _file(row)
-    place = file, "place", repr((row["_box"], row["_eyes"]))
-    return [place, (file, "subject", row["subject"])] if row["subject"] else [place]
-
-
-def _key(table: pa.Table, column: str) -> pa.ChunkedArray:
-    """Equal for rows that may be one photo. Rows of one array share their stamps."""
-    if column != "_stamp":
-        return table[column]
-    text = pc.replace_substring(table[column], files.MOUNTED, "")
-    return pc.binary_join_element_wise(text, table["_row"].cast(pa.string()).fill_null(""), ":")
-
-
-def _rows(table: pa.Table) -> list[Row]:
-    table = table.select([name for name in _COLUMNS if name in table.column_names])
-    return table.set_column(1, "subject", canonical_names(table["subject"])).to_pylist()
-
-
-def _file(row: Row) -> tuple[str, int | None]:
-    location = row["_location"]
-    return unsigned(location) if is_remote(location) else os.path.realpath(location), row["_row"]
-
-
-def _same_content(old: Row, new: Row) -> bool:
-    return any(old[name] is not None and old[name] == new.get(name) for name in (DIGEST, CONTENT))
-
-
-def _clash(name: str, home: str) -> InputError:
-    return InputError(
-        f"the id {name!r} already belongs to another photo, of the source {home}: give this source an "
-        "--id-prefix, or, if it replaces that one, run `faceindex remove --source` first"
-    )
+def _under_other_prefixes(draft: Draft, found: Survey) -> list[str]:
+    """The sources that are gone, and have some of these ids but for their prefixes."""
+    gone = {u: s for u, s in draft.snapshot.sources.items() if s.id_prefix and files.known_gone(u, u)}
+    if not gone or not len(found.listed):
+        return []
+    prefixes, runner = sorted({source.id_prefix for source in gone.values()}), draft.runner
+    tried = _spread(len(found.listed), int(np.clip(_TRIED_IDS[1] // len(prefixes), _SAMPLE, _TRIED_IDS[0])))
+    ids = np.concatenate(runner.compute(found.listed.at(tried).map(_prefixed, prefixes)))
+    held = draft.catalog.tables([ID_KEY, SOURCE_KEY], draft.catalog.holding(np.unique(as_marks(ids))))
+    homes = {key for part in runner.compute(held.map(_homes, ids)) for key in part}
+    return [url for url, source in gone.items() if source.key in homes]

@@ -1,20 +1,22 @@
 """Principal components of a tall matrix, out of core, by three solvers."""
 
+import threading
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
 
+from faceindex.execution.graphs import PASS_TASKS, batched, runs, shared, task, tree_reduce
 from faceindex.execution.memory import check_memory, lanes_for
-from faceindex.execution.rows import Block, Rows, load, on_block
-from faceindex.execution.runner import Runner, shared, task, tree_reduce
+from faceindex.execution.rows import Block, Rows, load, load_each, on_block
+from faceindex.execution.runner import Runner
 from faceindex.kernels.products import MAX_GRAM_ROWS
 from faceindex.subspace import eigen, moments
 from faceindex.subspace.eigen import Pca, block_width, uses_lanczos
 from faceindex.subspace.linear import MID_GREY, CentredProduct, rounded, weighted_sums
 
-_FLOAT_GROUP = 32_768  # Rows a task. Fixed, since the grouping of float sums shows in their last bits.
+_TASK_ROWS = 32_768  # Rows a task. Fixed, since the grouping of float sums shows in their last bits.
 _SMALL = 10**7  # Values in a matrix over which passes cost next to nothing.
 _ANGLE, _SMALL_ANGLE = np.radians(0.3), 1e-6
 _EXACT_SIDE = 8192  # The largest square matrix that `auto` forms.
@@ -51,14 +53,29 @@ def _seconds(solver: str, rows: int, width: int, count: int) -> float:
     return rows * width * (2.5e-12 * side + 5e-10) + eigen
 
 
-def _mean(rows: Rows) -> Any:
-    sums = tree_reduce(sum, [on_block(moments.column_sums, block) for block in rows.blocks])
-    return task(np.divide, sums, len(rows))
+def _column_sums(blocks: list[Block]) -> np.ndarray:
+    return np.sum([moments.column_sums(block) for block in load_each(blocks)], axis=0)
 
 
-def _moments(blocks: list[Block], width: int, mean: np.ndarray | None) -> moments.Moments:
-    loaded = map(load, blocks)
-    return moments.byte_moments(loaded, width) if mean is None else moments.float_moments(loaded, mean)
+def _mean(runner: Runner, rows: Rows) -> np.ndarray:
+    parts = rows.bundles()
+    return runner.reduce(
+        sum, [task(_column_sums, p.blocks) for p in parts], "mean", list(map(len, parts))
+    ) / len(rows)
+
+
+@cache
+def _lanes(count: int) -> threading.Semaphore:
+    return threading.Semaphore(count)
+
+
+def _moments(parts: list[list[Block]], width: int, mean: np.ndarray | None, lanes: int) -> moments.Moments:
+    def of(blocks: list[Block]) -> moments.Moments:
+        loaded = load_each(blocks)
+        return moments.byte_moments(loaded, width) if mean is None else moments.float_moments(loaded, mean)
+
+    with _lanes(lanes):  # A worker forms only as many at once as its memory allows.
+        return reduce(lambda *pair: moments.merge_moments(list(pair)), map(of, parts))
 
 
 def _solve_covariance(parts: list[moments.Moments], origin: Any, rows: int, count: int) -> Pca:
@@ -67,23 +84,28 @@ def _solve_covariance(parts: list[moments.Moments], origin: Any, rows: int, coun
 
 
 def _covariance(runner: Runner, rows: Rows, count: int) -> Pca:
-    """The d × d scatter matrix, a wave of tasks at a time so that partial sums cannot pile up."""
-    lanes = runner.workers * lanes_for(rows.width, runner.threads, runner.memory)
+    """The d × d scatter matrix, from partial sums that merge as a tree."""
+    lanes = lanes_for(rows.width, runner.threads, runner.memory)
+    mean, share = None if rows.is_bytes else _mean(runner, rows), _TASK_ROWS
     if rows.is_bytes:
-        # Integer sums are exact in any grouping, so these groups may follow the cluster's size.
-        share = max(sum(rows.sizes[: -(-len(rows.sizes) // lanes)]), _FLOAT_GROUP // 4)
-        mean, groups = None, list(rows.groups(min(share, MAX_GRAM_ROWS)))
-    else:
-        mean, groups = runner.result(_mean(rows)), list(rows.groups(_FLOAT_GROUP))
-    parts: list[Any] = []
-    for start in range(0, len(groups), lanes):
-        if parts:
-            parts = runner.persist([task(moments.merge_moments, parts)])
-            runner.result(task(type, parts[0]))
-        for group in groups[start : start + lanes]:
-            parts = [task(moments.merge_moments, parts)] if len(parts) == 3 else parts
-            parts.append(task(_moments, group.blocks, rows.width, mean))
-    return runner.result(task(_solve_covariance, parts, MID_GREY if mean is None else mean, len(rows), count))
+        # Integer sums are exact in any grouping. So each of our threads can take one share, but a cluster's
+        # shares stay small, for the workers that may yet join.
+        even = max(sum(rows.sizes[: -(-len(rows.sizes) // (runner.workers * lanes))]), _TASK_ROWS // 4)
+        share = min(even, _TASK_ROWS) if runner.client else even
+    groups = rows.bundles(share)
+    parts = [
+        task(
+            _moments,
+            [group.blocks[span] for span in runs(group.sizes, MAX_GRAM_ROWS)],
+            rows.width,
+            mean,
+            lanes,
+        )
+        for group in groups
+    ]
+    halves = [tree_reduce(moments.merge_moments, half, 2) for half in batched(parts, -(-len(parts) // 2))]
+    solved = task(_solve_covariance, halves, MID_GREY if mean is None else mean, len(rows), count)
+    return runner.along([solved], parts, "covariance", list(map(len, groups)))[0]
 
 
 def _row_products(left: Block, right: Block, mean: np.ndarray) -> np.ndarray:
@@ -105,7 +127,7 @@ def _finish_dual(mean: np.ndarray, pairs: eigen.Eigenpairs, axes: np.ndarray, ro
 def _dual(runner: Runner, rows: Rows, count: int) -> Pca:
     """With fewer rows than columns: the n × n Gram matrix, whose eigenvectors weigh the rows."""
     rows = rows.coalesced()
-    mean, blocks = _mean(rows), rows.blocks
+    mean, blocks = shared(_mean(runner, rows)), rows.blocks
     tiles = [
         [task(_row_products, left, right, mean) for right in blocks[: i + 1]] for i, left in enumerate(blocks)
     ]
@@ -117,7 +139,23 @@ def _dual(runner: Runner, rows: Rows, count: int) -> Pca:
     return runner.result(task(_finish_dual, mean, pairs, axes, len(rows)))
 
 
+def _triangle(parts: list[Block], mean: np.ndarray | float = 0.0) -> np.ndarray:
+    stacked = (part - mean for part in load_each(parts))
+    return reduce(lambda upper, rows: np.linalg.qr(np.vstack([upper, rows]), mode="r"), stacked)
+
+
+def _solve_svd(triangle: np.ndarray, mean: np.ndarray, rows: int, count: int) -> Pca:
+    _, singular, axes = np.linalg.svd(triangle, full_matrices=False)
+    return Pca.of(mean, singular[:count] ** 2, axes[:count].T, rows)
+
+
 def _svd(runner: Runner, rows: Rows, count: int) -> Pca:
+    if len(rows.blocks) > PASS_TASKS:  # Dask's own takes several tasks for each block.
+        mean, groups = _mean(runner, rows), rows.bundles()
+        parts = [task(_triangle, group.blocks, mean) for group in groups]
+        solved = task(_solve_svd, tree_reduce(_triangle, parts, 2), mean, len(rows), count)
+        return runner.along([solved], parts, "QR", list(map(len, groups)))[0]
+
     import dask.array as da
     from dask_ml.decomposition import PCA
 
@@ -134,7 +172,7 @@ def _svd(runner: Runner, rows: Rows, count: int) -> Pca:
 
 
 def _scatter_times(blocks: list[Block], mean: np.ndarray, project: CentredProduct, digits: int) -> np.ndarray:
-    return sum(weighted_sums(block, mean, project(block), digits) for block in map(load, blocks))  # type: ignore[return-value]
+    return sum(weighted_sums(block, mean, project(block), digits) for block in load_each(blocks))  # type: ignore[return-value]
 
 
 def _times(
@@ -145,26 +183,35 @@ def _times(
     directions = rounded(directions, coarse) if rows.is_bytes else directions
     project, groups = (
         shared(CentredProduct(mean, directions, coarse)),
-        rows.groups(min(len(rows) // 8, _FLOAT_GROUP)),
+        rows.bundles(min(len(rows) // 8, _TASK_ROWS)),
     )
     parts = [task(_scatter_times, group.blocks, mean, project, digits) for group in groups]
-    return directions, runner.result(tree_reduce(sum, parts))
+    return directions, runner.reduce(sum, parts, "a pass of PCA", list(map(len, groups)))
 
 
-def _sums_and_sample(block: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return moments.column_sums(block), block[places]
+def _sums_and_sample(blocks: list[Block], first: int, step: int) -> tuple[np.ndarray, np.ndarray]:
+    sums, sample = [], []
+    for block in load_each(blocks):
+        sums.append(moments.column_sums(block))
+        sample.append(block[first::step].copy())
+        first = (first - len(block)) % step
+    return np.sum(sums, axis=0), np.concatenate(sample)
 
 
 def _subspace(runner: Runner, rows: Rows, count: int) -> Pca:
     """Two or more passes in d × k memory, from a start that a sample of the rows gives cheaply."""
     digits, tolerance = (3, _SMALL_ANGLE) if len(rows) * rows.width <= _SMALL else (2, _ANGLE)
     step = max(6, len(rows) * rows.row_bytes // _SAMPLE_BYTES)
-    places = [np.flatnonzero(mask) for mask in rows.split(np.arange(len(rows)) % step == 0)]
+    groups = rows.bundles()
+    starts = np.cumsum([0, *map(len, groups)])
     read = runner.persist(
-        [on_block(_sums_and_sample, *pair) for pair in zip(rows.blocks, places, strict=True)]
+        [
+            task(_sums_and_sample, g.blocks, -at % step, step)
+            for g, at in zip(groups, starts.tolist(), strict=False)
+        ]
     )
-    mean = runner.result(tree_reduce(sum, [pair[0] for pair in read])) / len(rows)
-    sample = replace(rows, blocks=[pair[1] for pair in read], sizes=list(map(len, places)))
+    mean = runner.reduce(sum, [pair[0] for pair in read], "mean", list(map(len, groups))) / len(rows)
+    sample = replace(rows, blocks=[pair[1] for pair in read], sizes=np.diff(-(-starts // step)).tolist())
     quarter = sample.where(np.arange(len(sample)) % 4 == 0)
     start, width = np.empty((rows.width, 0)), min(block_width(count), rows.width)
     for part in (quarter, quarter, sample.where(np.ones(len(sample), bool))):

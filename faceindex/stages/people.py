@@ -1,20 +1,42 @@
-"""Who each row of a catalog is, as numbers, and the folds of a cross-fit."""
+"""Who each row of a catalog is, as numbers, and the folds of a cross-fit.
+
+The client holds these for every row, so they are small integers, and are seldom sorted.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from faceindex.sources.entries import DIGEST
+from faceindex.execution.tables import Tables, numbered, ranks
+from faceindex.sources.entries import DIGEST, SUBJECT_KEY
 from faceindex.sources.names import canonical_names
+from faceindex.stages.lookup import Catalog
+from faceindex.store.keys import text_keys
 
 FOLDS = 5
 
 
-def subject_numbers(catalog: pa.Table) -> np.ndarray:
-    """A number for each row's subject, or −1."""
-    return pc.dictionary_encode(canonical_names(catalog["subject"])).indices.fill_null(-1).to_numpy()
+def first_rows(numbers: np.ndarray) -> np.ndarray:
+    """The first row of each number that occurs, the lowest number's first. None may be negative."""
+    first = np.full(numbers.max(initial=-1) + 1, len(numbers), np.int32)
+    np.minimum.at(first, numbers, np.arange(len(numbers), dtype=np.int32))
+    return first[first < len(numbers)]
+
+
+def _deal(numbers: np.ndarray, by: np.ndarray) -> np.ndarray:
+    """A fold for each row. The numbers take turns, in the order of their first rows' values."""
+    first, folds = first_rows(numbers), np.empty(numbers.max(initial=-1) + 1, np.int8)
+    dealt = numbers[first[np.argsort(by[first], kind="stable")]]
+    for fold in range(FOLDS):
+        folds[dealt[fold::FOLDS]] = fold
+    return folds[numbers]
+
+
+def _keys(catalog: pa.Table) -> pa.Table:
+    return pa.table(
+        {SUBJECT_KEY: text_keys(canonical_names(catalog["subject"]), "subject"), DIGEST: catalog[DIGEST]}
+    )
 
 
 @dataclass(frozen=True)
@@ -25,22 +47,47 @@ class People:
 
     @classmethod
     def of(cls, catalog: pa.Table) -> "People":
-        subjects = subject_numbers(catalog)
-        labels = np.where(subjects < 0, subjects.max(initial=0) + np.cumsum(subjects < 0), subjects)
-        duplicates = np.unique(catalog[DIGEST].to_numpy(), return_inverse=True)[1]
-        return cls(subjects.astype(np.int32), labels.astype(np.int32), duplicates.astype(np.int32))
+        keys = _keys(catalog)
+        subjects, duplicates = (
+            np.unique(keys[name], return_inverse=True)[1].astype(np.int32) for name in keys.column_names
+        )
+        return cls._numbered(subjects - np.int32(catalog["subject"].null_count > 0), duplicates)
+
+    @classmethod
+    def of_index(cls, catalog: Catalog, probes: pa.Table | None = None) -> "People":
+        """Its rows, and after them any probes."""
+
+        def numbers(key: str) -> np.ndarray:
+            more = [numbered(_keys(probes).select([key]), catalog.snapshot.images)] if probes else []
+            return ranks(catalog.runner, catalog.tables([key]) + Tables(more, list(map(len, more))), key)
+
+        return cls._numbered(numbers(SUBJECT_KEY), numbers(DIGEST))
+
+    @classmethod
+    def _numbered(cls, subjects: np.ndarray, duplicates: np.ndarray) -> "People":
+        """Subjects get their numbers in the order in which they first come, so that few rows need to move."""
+        named = subjects[subjects >= 0]
+        order = np.full(named.max(initial=-1) + 2, -1, np.int32)
+        order[np.argsort(first_rows(named))] = np.arange(len(order) - 1, dtype=np.int32)
+        subjects = labels = order[subjects]
+        if nameless := len(subjects) - len(named):
+            labels = subjects.copy()
+            labels[subjects < 0] = np.arange(1, nameless + 1, dtype=np.int32) + subjects.max(initial=0)
+        return cls(subjects, labels, duplicates)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "People":
-        return People(self.subjects[rows], self.labels[rows], self.duplicates[rows])
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
+            return self
+        subjects = self.subjects[rows]
+        return People(
+            subjects, subjects if self.labels is self.subjects else self.labels[rows], self.duplicates[rows]
+        )
 
     def image_folds(self) -> np.ndarray:
         """A fold for each row. A subject's images are dealt across them, and duplicates stay together."""
-        _, first, places = np.unique(self.duplicates, return_index=True, return_inverse=True)
         # Duplicates are numbered by digest, which shuffles each subject's images without a seed.
-        order = np.argsort(self.labels[first], kind="stable")
-        return (np.argsort(order) % FOLDS)[places]
+        return _deal(self.duplicates, self.labels)
 
     def subject_folds(self) -> np.ndarray:
         """A fold for each row, the same for all of a subject's."""
-        _, first, places = np.unique(self.labels, return_index=True, return_inverse=True)
-        return (np.argsort(np.argsort(self.duplicates[first], kind="stable")) % FOLDS)[places]
+        return _deal(self.labels, self.duplicates)

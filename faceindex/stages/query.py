@@ -15,7 +15,7 @@ from faceindex.search import inputs
 from faceindex.search.searcher import Searcher, Verdict
 from faceindex.settings import Decision, Options, Search, pick
 from faceindex.sources import check_kind
-from faceindex.store.catalog import read_catalog
+from faceindex.store.catalog import read_columns
 from faceindex.store.codes import read_gallery
 from faceindex.store.faces import read_faces
 from faceindex.store.model import read_model
@@ -90,7 +90,9 @@ def _contact_sheet(index: Contents, drawn: list[tuple[Answer, np.ndarray]]) -> b
     store, snapshot = index.store, index.snapshot
     check_kind(snapshot.vector_length, None, "--draw")
     ids = sorted({match["id"] for answer, _ in drawn for match in answer["matches"]})
-    rows = pc.index_in(pa.array(ids, pa.string()), read_catalog(store, snapshot, ["id"])["id"]).to_numpy()
+    rows = pc.index_in(
+        pa.array(ids, pa.large_string()), read_columns(store, snapshot, ["id"])["id"]
+    ).to_numpy()
     faces = dict(zip(ids, read_faces(store, snapshot.segments, rows), strict=True)) if ids else {}
     return contact_sheet(
         [

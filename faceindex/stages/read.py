@@ -1,8 +1,9 @@
-"""Reading a source on the workers."""
+"""What all reading of a source shares, and reading one into the workers' memory."""
 
 import logging
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,59 +11,70 @@ import pyarrow.compute as pc
 from dask.delayed import Delayed
 
 from faceindex.errors import InputError
+from faceindex.execution.graphs import WINDOW_TASKS, batched, task
 from faceindex.execution.rows import Rows
-from faceindex.execution.runner import Runner, task
+from faceindex.execution.runner import Runner
 from faceindex.faces.descriptors import Descriptor
 from faceindex.settings import Alignment
 from faceindex.sources import Listing, Loaded, files, kind_of, load
 from faceindex.sources.entries import among
 
-_REJECTS_SHOWN = 5
+_REJECTS_SHOWN, _BATCHES_A_THREAD = 5, 16
 
 
-def load_tasks(entries: pa.Table, alignment: Alignment) -> list[Delayed]:
-    # `take` copies: a slice would travel with the whole table's buffers.
-    return [task(load, entries.take(rows), alignment) for rows in _batches(entries, alignment)]
-
-
-def _batches(entries: pa.Table, alignment: Alignment) -> Iterator[np.ndarray]:
+def batches(entries: pa.Table, alignment: Alignment) -> list[slice]:
+    """What each task loads."""
     shares = kind_of(entries).shares(entries, alignment)
-    batches = (shares.cumsum() - shares).astype(int)
-    yield from np.split(np.arange(len(entries)), np.flatnonzero(np.diff(batches)) + 1)
+    cuts = np.flatnonzero(np.diff((shares.cumsum() - shares).astype(int))) + 1
+    return [slice(*ends) for ends in pairwise([0, *cuts.tolist(), len(entries)])]
 
 
-def must_see(listing: Listing) -> list[str]:
-    """Places that a worker must see to read the source: the first and last files that the client saw."""
-    entries = listing.entries
-    seen = entries["_location"].filter(entries["_bytes"].fill_null(0).to_numpy() > 0)
-    return list({seen[0].as_py(), seen[-1].as_py()}) if len(seen) else []
+def must_see(entries: pa.Table) -> list[str]:
+    """Places that a worker must see to read the source: the first and last files that the listing saw."""
+    seen = np.flatnonzero(entries["_bytes"].fill_null(0).to_numpy() > 0)
+    return [entries["_location"][int(row)].as_py() for row in (*seen[:1], *seen[-1:])]
 
 
-def check_access(runner: Runner, entries: pa.Table, rejects: pa.Table) -> None:
-    """Fail a job whose keys or disk gave out midway, which would otherwise pass for a run of bad files."""
+class Witnesses(NamedTuple):
+    """Files by which to tell whether a source is still within reach."""
+
+    readable: list[str]
+    unreachable: list[str]
+
+
+def witnesses(entries: pa.Table, rejects: pa.Table) -> Witnesses:
     unreachable = rejects.filter(among(rejects["reason"], pa.array(files.UNREACHABLE)))
-    if not len(unreachable):
-        return
-    seen = entries["_bytes"].fill_null(0).to_numpy() > 0
-    denied = unreachable["id"].filter(pc.not_equal(unreachable["reason"], files.ABSENT))
-    suspects = (among(entries["id"], unreachable["id"]) & seen) | among(entries["id"], denied)
-    good = seen & ~among(entries["id"], rejects["id"]) & ~entries["_optional"].fill_null(False).to_numpy()
-    if suspects.any() and good.any():
-        tried = entries["_location"].take(np.flatnonzero(suspects)[[0, -1]]).to_pylist()
-        runner.result(task(files.check_access, entries["_location"][int(good.argmax())].as_py(), tried))
+    if len(unreachable):
+        seen = entries["_bytes"].fill_null(0).to_numpy() > 0
+        denied = unreachable["id"].filter(pc.not_equal(unreachable["reason"], files.ABSENT))
+        suspects = (among(entries["id"], unreachable["id"]) & seen) | among(entries["id"], denied)
+        good = seen & ~among(entries["id"], rejects["id"]) & ~entries["_optional"].fill_null(False).to_numpy()
+        rows = np.flatnonzero(good)[:1], np.r_[np.flatnonzero(suspects)[:1], np.flatnonzero(suspects)[-1:]]
+        return Witnesses(*(entries["_location"].take(some).to_pylist() for some in rows))
+    return Witnesses([], [])
 
 
-def check_rejects(rejects: pa.Table, usable: int, url: str) -> None:
+def check_access(runner: Runner, parts: list[Witnesses]) -> None:
+    """Fail a job whose keys or disk gave out midway, which would otherwise pass for a run of bad files."""
+    readable, unreachable = ([url for urls in side for url in urls] for side in zip(*parts, strict=True))
+    if readable and unreachable:
+        runner.result(task(files.check_access, readable[0], [unreachable[0], unreachable[-1]]))
+
+
+def first_rejects(rejects: pa.Table) -> list[dict[str, str]]:
+    return rejects.slice(0, _REJECTS_SHOWN).to_pylist()
+
+
+def check_rejects(first: list[dict[str, str]], rejected: int, usable: int, url: str) -> None:
     """Stop a job in which most files fail: a setting is then more likely wrong than the files."""
-    if len(rejects) > usable:
-        first = rejects.slice(0, 1).to_pylist()[0]
+    if rejected > usable:
         raise InputError(
-            f"{len(rejects):,} of {len(rejects) + usable:,} images in {url} cannot be used, "
-            f"such as {first['id']}: {first['reason']}"
+            f"{rejected:,} of {rejected + usable:,} images in {url} cannot be used, "
+            f"such as {first[0]['id']}: {first[0]['reason']}"
         )
     if not usable:
         raise InputError(f"{url} holds no usable image")
-    for reject in rejects.slice(0, _REJECTS_SHOWN).to_pylist():
+    for reject in first:
         logging.getLogger("faceindex").warning(f"rejected {reject['id']!r}: {reject['reason']}")
 
 
@@ -82,7 +94,8 @@ class LoadedSource:
 
     def pick(self, runner: Runner, rows: np.ndarray) -> np.ndarray:
         """A few faces, for the client to show."""
-        return runner.result(Rows(self.data, self.sizes, 0, True).regroup([rows]).blocks[0])
+        wanted, order = np.unique(rows, return_inverse=True)
+        return runner.result(Rows(self.data, self.sizes, 0, True).regroup([wanted]).blocks[0])[order]
 
 
 def _tables(loaded: Loaded) -> tuple[pa.Table, pa.Table]:
@@ -90,15 +103,21 @@ def _tables(loaded: Loaded) -> tuple[pa.Table, pa.Table]:
 
 
 def load_source(runner: Runner, listing: Listing, alignment: Alignment) -> LoadedSource:
-    batches = runner.persist(load_tasks(listing.entries, alignment))
-    catalogs, rejects = zip(
-        *runner.compute([task(_tables, batch) for batch in batches], "Reading"), strict=True
-    )
-    check_access(runner, listing.entries, pa.concat_tables(rejects))
-    check_rejects(pa.concat_tables(rejects), sum(map(len, catalogs)), listing.url)
-    filled = [
-        (batch.data, len(catalog)) for batch, catalog in zip(batches, catalogs, strict=True) if len(catalog)
-    ]
-    return LoadedSource(
-        pa.concat_tables(catalogs), pa.concat_tables(rejects), *map(list, zip(*filled, strict=True))
-    )
+    entries, loaded, tables = listing.entries, list[Delayed](), list[tuple[pa.Table, pa.Table]]()
+    with runner.step("Reading", len(entries), "images") as advance:
+        for few in batched(
+            batches(entries, alignment),
+            min(_BATCHES_A_THREAD * runner.workers * runner.threads, WINDOW_TASKS),
+        ):
+            # `take` copies: a slice would travel with the whole table's buffers.
+            kept = runner.persist(
+                [task(load, entries[b].take(np.arange(b.stop - b.start)), alignment) for b in few]
+            )
+            loaded += kept
+            tables += runner.compute([task(_tables, batch) for batch in kept])
+            advance(few[-1].stop - few[0].start)
+    catalog, rejects = map(pa.concat_tables, zip(*tables, strict=True))
+    check_access(runner, [witnesses(entries, rejects)])
+    check_rejects(first_rejects(rejects), len(rejects), len(catalog), listing.url)
+    filled = [(batch.data, len(own)) for batch, (own, _) in zip(loaded, tables, strict=True) if len(own)]
+    return LoadedSource(catalog, rejects, *map(list, zip(*filled, strict=True)))

@@ -68,17 +68,20 @@ def _on_workers(
     scanner: Scanner, locations: list[str], paths: list[str], options: Options
 ) -> list[SceneCodes | str]:
     from faceindex.execution import cluster
-    from faceindex.execution.runner import shared, task
+    from faceindex.execution.graphs import batched, shared, task
 
     with cluster.start(options, len(locations), paths) as runner:
         step, sent = (
             min(_SCENES_A_TASK, 1 + len(locations) // (4 * runner.workers * runner.threads)),
             shared(scanner),
         )
-        tasks = [
-            task(Scanner.scan_files, sent, locations[at : at + step]) for at in range(0, len(locations), step)
+        groups = batched(locations, step)
+        tasks = (task(Scanner.scan_files, sent, few) for few in groups)
+        return [
+            scene
+            for some in runner.each(tasks, "Scanning", list(map(len, groups)), "scenes")
+            for scene in some
         ]
-        return [scene for batch in runner.compute(tasks, "Scanning") for scene in batch]
 
 
 def _answer(index: Contents, name: str | int, scene: SceneCodes | str, options: Options) -> Answer:

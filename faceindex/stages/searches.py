@@ -1,25 +1,36 @@
 """Labelled searches on the cluster, over blocks of probes and blocks of whole subjects."""
 
 import itertools
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from dask.delayed import Delayed
 
+from faceindex.execution.graphs import PASS_TASKS, task, tree_reduce
 from faceindex.execution.rows import Rows, Shuffled, by_subject
-from faceindex.execution.runner import Runner, task, tree_reduce
+from faceindex.execution.runner import Runner
+from faceindex.execution.shuffle import compact, expand
 from faceindex.metrics.ranks import average_precision
 from faceindex.metrics.rates import Histogram
 from faceindex.search import labelled
 from faceindex.search.labelled import CodeBlock, Impostors, Mates, References
 from faceindex.stages.people import People
 
-_Searched = Iterator[tuple[Delayed, Delayed, list[Delayed]]]  # Probes, their mates, and impostors by block.
+Result = TypeVar("Result")
 _GALLERY_ROWS = 262_144
-_PROBE_ROWS = 1024, 8192
-_PAIRED_ROWS = 2048, 65_536  # In a block that is both probes and gallery,
-_PAIRED_MATES = 128  # all of whose distances to their mates must fit in memory.
+_PROBE_ROWS, _MATE_VALUES = (1024, 131_072), 1 << 22  # A block's distances to its mates must fit in memory.
+_PAIRED_ROWS = 2048, 65_536  # In a block that is both probes and gallery, until there are
+_PAIRED_BLOCKS = 48  # so many. Each pair of them is a task.
+_SAMPLED_BLOCKS = 4  # Of the gallery, for each block of probes.
+_SIDE_BY_SIDE_ROWS = 2_000_000  # Over more, one fold at a time keeps the workers busy, and the client small.
+
+
+def _code_block(
+    codes: np.ndarray, labels: np.ndarray, duplicates: np.ndarray, rows: np.ndarray | range
+) -> CodeBlock:
+    return CodeBlock(codes, labels, duplicates, expand(rows).astype(np.int64))
 
 
 class CodeSet(NamedTuple):
@@ -36,7 +47,7 @@ class CodeSet(NamedTuple):
         blocks = self.codes.regroup(groups).blocks
         labels, duplicates = self.people.labels, self.people.duplicates
         return [
-            task(CodeBlock, block, labels[rows], duplicates[rows], rows)
+            task(_code_block, block, labels[rows], duplicates[rows], compact(rows))
             for block, rows in zip(blocks, groups, strict=True)
         ]
 
@@ -59,117 +70,178 @@ class Outcome(NamedTuple):
         return cls(*(column[order] for column in columns))
 
 
-def by_fold(runner: Runner, search: Callable[[int], np.ndarray], folds: np.ndarray, label: str) -> np.ndarray:
+class Searched(NamedTuple):
+    outcome: Outcome
+    genuine: Histogram
+    impostor: Histogram
+
+    @classmethod
+    def merge(cls, parts: "Sequence[Searched]") -> "Searched":
+        outcomes, *pairs = map(list, zip(*parts, strict=True))
+        return cls(Outcome.merge(outcomes), *map(Histogram.merge, pairs))
+
+
+def each_fold(
+    runner: Runner, search: Callable[[int], Result], folds: np.ndarray, label: str, rows: int
+) -> list[Result]:
+    return runner.side_by_side(
+        search, np.unique(folds).tolist(), label, "folds", 5 if rows <= _SIDE_BY_SIDE_ROWS else 1
+    )
+
+
+def by_fold(
+    runner: Runner, search: Callable[[int], np.ndarray], folds: np.ndarray, label: str, rows: int
+) -> np.ndarray:
     """A distance for each probe, from the search of its fold, which gives them in the probes' order."""
-    used, distances = np.unique(folds), np.empty(len(folds))
-    for number, found in zip(used, runner.side_by_side(search, used, label), strict=True):
+    distances = np.empty(len(folds))
+    for number, found in zip(np.unique(folds), each_fold(runner, search, folds, label, rows), strict=True):
         distances[folds == number] = found
     return distances
 
 
-def _part(probes: CodeBlock, start: int, stop: int) -> CodeBlock:
-    return CodeBlock(*(array[start:stop].copy() for array in probes))
-
-
-def _outcome(probes: CodeBlock, mates: Mates, impostors: Impostors, max_rank: int) -> Outcome:
+def _searched(
+    probes: CodeBlock, mates: Mates, impostors: Impostors, pairs: list[Histogram], max_rank: int
+) -> Searched:
     ranks = np.where(mates.rows < 0, 0, 1 + np.minimum(impostors.subjects_ahead, max_rank))
     precisions = average_precision(mates.distances, impostors.ahead, max_rank)
     nearest = mates.distances[:, 0].copy()
-    return Outcome(probes.rows, ranks, precisions, nearest, mates.rows, impostors.distances, impostors.rows)
+    outcome = Outcome(
+        probes.rows, ranks, precisions, nearest, mates.rows, impostors.distances, impostors.rows
+    )
+    return Searched(outcome, mates.pairs, Histogram.merge([Histogram.of(np.empty(0)), *pairs]))
+
+
+def _mates(probes: CodeBlock, start: int, stop: int, references: References, max_rank: int) -> Mates:
+    return labelled.find_mates(CodeBlock(*(array[start:stop] for array in probes)), references, max_rank)
+
+
+class _Blocks(NamedTuple):
+    """On the workers."""
+
+    references: list[Delayed]
+    probes: list[Delayed]
+    sizes: list[int]  # Of the blocks of probes.
+    homes: list[np.ndarray]  # For each of those, where the probes of each block of references start and end.
 
 
 class Searches:
-    """The graphs for some probes against a gallery. No task holds more than a block of each."""
+    """Some probes against a gallery. No task holds more than a block of each."""
 
-    def __init__(self, gallery: CodeSet, probes: CodeSet, match: str) -> None:
+    def __init__(self, runner: Runner, gallery: CodeSet, probes: CodeSet, match: str) -> None:
+        self._runner, self._gallery, self._probes, self._match = runner, gallery, probes, match
+
+    def _blocks(self, mates: int = 1) -> _Blocks:
+        gallery, probes, count = self._gallery, self._probes, len(self._probes.rows)
         groups = gallery.by_subject(_GALLERY_ROWS)
-        same = (
-            match == "nearest" and probes.codes is gallery.codes and np.array_equal(probes.rows, gallery.rows)
+        references = [task(References.of, block, self._match) for block in gallery.blocks(groups)]
+        firsts = gallery.people.labels[[group[0] for group in groups[1:]]]
+        step = max(
+            min(max(count // 16, _PROBE_ROWS[0]), _PROBE_ROWS[1], max(_MATE_VALUES // mates, _PROBE_ROWS[0])),
+            -(-count // PASS_TASKS),
         )
-        self._both = gallery if same else None
-        self.references = [task(References.of, block, match) for block in gallery.blocks(groups)]
-        self._probes = list(_probe_blocks(probes, gallery.people.labels[[group[0] for group in groups]]))
-        self._seed = int(probes.rows[0])
+        groups = np.split(
+            probes.rows[np.argsort(probes.people.labels[probes.rows], kind="stable")],
+            range(step, count, step),
+        )
+        homes = [np.r_[0, np.searchsorted(probes.people.labels[rows], firsts), len(rows)] for rows in groups]
+        kept = self._runner.persist([*references, *probes.blocks(groups)])
+        return _Blocks(kept[: len(references)], kept[len(references) :], list(map(len, groups)), homes)
 
-    def outcome(self, max_rank: int) -> tuple[Delayed, Delayed]:
-        """The Outcome, and the Histogram of genuine pairs."""
-        both = self._both
-        if both and min(max_rank, np.bincount(both.people.labels[both.rows]).max()) <= _PAIRED_MATES:
-            searched = _each_pair_once(both, max_rank)
-        else:
-            searched = self._each_probe(max_rank)
-        outcomes, genuine = [], []
-        for probes, mates, impostors in searched:
-            outcomes.append(
-                task(_outcome, probes, mates, tree_reduce(labelled.merge_impostors, impostors), max_rank)
+    def run(self, max_rank: int, share: float = 0.0) -> Searched:
+        """With a seeded share of the impostor pairs."""
+        gallery, probes = self._gallery, self._probes
+        mates = int(min(max_rank, np.bincount(gallery.people.labels[gallery.rows]).max()))
+        about = int(
+            max(np.clip(len(gallery.rows) // 8 + 1, *_PAIRED_ROWS), len(gallery.rows) // _PAIRED_BLOCKS + 1)
+        )
+        same = (
+            self._match == "nearest"
+            and probes.codes is gallery.codes
+            and np.array_equal(probes.rows, gallery.rows)
+        )
+        if same and about <= _GALLERY_ROWS and about * mates <= 2 * _MATE_VALUES:
+            return Searched.merge(self._each_pair_once(gallery.by_subject(about), max_rank, share))
+        blocks = self._blocks(mates)
+
+        def search(number: int, block: Delayed, ends: np.ndarray) -> Delayed:
+            homes = np.flatnonzero(np.diff(ends)).tolist()
+            parts = [
+                task(
+                    _mates,
+                    block,
+                    *ends[h : h + 2].tolist(),
+                    blocks.references[h],
+                    max_rank,
+                    named=labelled.find_mates,
+                )
+                for h in homes
+            ]
+            found = task(labelled.join_mates, parts)
+            impostors = [task(_impostors, block, each, found, max_rank) for each in blocks.references]
+            pairs = self._pairs(number, block, blocks.references, share)
+            return task(
+                _searched, block, found, tree_reduce(labelled.merge_impostors, impostors), pairs, max_rank
             )
-            genuine.append(mates.pairs)
-        return task(Outcome.merge, outcomes), tree_reduce(Histogram.merge, genuine)
 
-    def _each_probe(self, max_rank: int) -> _Searched:
-        for probes, home in self._probes:
-            mates = task(labelled.find_mates, probes, self.references[home], max_rank)
-            yield (
-                probes,
-                mates,
-                [task(_impostors, probes, block, mates, max_rank) for block in self.references],
+        tasks = map(search, itertools.count(), blocks.probes, blocks.homes)
+        return Searched.merge(list(self._runner.each(tasks, "Searching", blocks.sizes, "probes")))
+
+    def _pairs(self, number: int, probes: Delayed, references: list[Delayed], share: float) -> list[Delayed]:
+        """A small share is drawn from a few blocks, or else it would come to no pair at all in each."""
+        seed, count = [int(self._probes.rows[0]), number], len(references)
+        taken = min(max(_SAMPLED_BLOCKS, math.ceil(2 * share * count)), count) if share else 0
+        chosen = np.sort(np.random.default_rng(seed).permutation(count)[:taken]).tolist()
+        return [
+            task(labelled.impostor_pairs, probes, references[j], share * count / taken, [*seed, j])
+            for j in chosen
+        ]
+
+    def _each_pair_once(self, groups: list[np.ndarray], max_rank: int, share: float) -> list[Searched]:
+        """For probes that are the gallery: two blocks meet in one task, which serves both."""
+        blocks = self._runner.persist(self._gallery.blocks(groups))
+        references = [task(References.of, block, "nearest") for block in blocks]
+        mates = [task(labelled.find_mates, *own, max_rank) for own in zip(blocks, references, strict=True)]
+        within = [task(labelled.impostors_within, *own, max_rank) for own in zip(blocks, mates, strict=True)]
+        found, meetings = {(i, i): part for i, part in enumerate(within)}, list(within)
+        for i, j in itertools.combinations(range(len(blocks)), 2):
+            meetings.append(
+                task(
+                    labelled.impostors_between, *([of[i], of[j]] for of in (blocks, mates, within)), max_rank
+                )
             )
+            found[i, j], found[j, i] = meetings[-1][0], meetings[-1][1]
+        tasks = []
+        for i, block in enumerate(blocks):
+            impostors = tree_reduce(labelled.merge_impostors, [found[i, j] for j in range(len(blocks))])
+            tasks.append(
+                task(
+                    _searched, block, mates[i], impostors, self._pairs(i, block, references, share), max_rank
+                )
+            )
+        shares = np.diff(np.linspace(0, len(self._probes.rows), len(meetings) + 1).astype(int)).tolist()
+        return self._runner.along(tasks, meetings, "Searching", shares)
 
-    def nearest_impostors(self) -> Delayed:
+    def nearest_impostors(self) -> np.ndarray:
         """For each probe, in the order of their rows: the squared distance to the nearest other subject."""
-        parts = [
-            task(
-                _nearest,
-                probes,
-                tree_reduce(
-                    labelled.merge_impostors, [task(_impostors, probes, r, None, 1) for r in self.references]
-                ),
-            )
-            for probes, _ in self._probes
-        ]
-        return task(_by_row, parts)
+        blocks = self._blocks()
 
-    def nearest_mates(self) -> Delayed:
+        def search(block: Delayed) -> Delayed:
+            impostors = [task(_impostors, block, each, None, 1) for each in blocks.references]
+            return task(_nearest, block, tree_reduce(labelled.merge_impostors, impostors))
+
+        parts = list(self._runner.each(map(search, blocks.probes), "Searching", blocks.sizes, "probes"))
+        rows, distances = map(np.concatenate, zip(*parts, strict=True))
+        return distances[np.argsort(rows)]
+
+    def nearest_mates(self) -> np.ndarray:
         """The same for the probe's own subject."""
-        return self.outcome(1)[0].mate_distances
+        return self.run(1).outcome.mate_distances
 
-    def impostor_pairs(self, share: float) -> Delayed:
-        parts = [
-            task(labelled.impostor_pairs, probes, block, share, [self._seed, i, j])
-            for i, (probes, _) in enumerate(self._probes)
-            for j, block in enumerate(self.references)
-        ]
-        return tree_reduce(Histogram.merge, parts)
-
-    def tables(self, runner: Runner) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    def tables(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Piece by piece: probes' rows, a gallery row for each subject, and the squared distances between."""
-        references = runner.persist(self.references)
-        for probes in runner.persist([probes for probes, _ in self._probes]):
-            yield from runner.compute([task(_table, probes, block) for block in references])
-
-
-def _each_pair_once(side: CodeSet, max_rank: int) -> _Searched:
-    """For probes that are the gallery: two blocks meet in one task, which serves both."""
-    blocks = side.blocks(side.by_subject(int(np.clip(len(side.rows) // 8 + 1, *_PAIRED_ROWS))))
-    mates = [task(labelled.find_mates, b, task(References.of, b, "nearest"), max_rank) for b in blocks]
-    within = [task(labelled.impostors_within, *own, max_rank) for own in zip(blocks, mates, strict=True)]
-    found = {(i, i): part for i, part in enumerate(within)}
-    for i, j in itertools.combinations(range(len(blocks)), 2):
-        pair = task(labelled.impostors_between, *([of[i], of[j]] for of in (blocks, mates, within)), max_rank)
-        found[i, j], found[j, i] = pair[0], pair[1]
-    for i, block in enumerate(blocks):
-        yield block, mates[i], [found[i, j] for j in range(len(blocks))]
-
-
-def _probe_blocks(probes: CodeSet, first_labels: np.ndarray) -> Iterator[tuple[Delayed, int]]:
-    """Blocks of probes, each with the one gallery block that holds its mates."""
-    rows = probes.rows[np.argsort(probes.people.labels[probes.rows], kind="stable")]
-    groups = np.split(rows, np.searchsorted(probes.people.labels[rows], first_labels[1:]))
-    homes = [home for home, group in enumerate(groups) if len(group)]
-    step = int(np.clip(len(rows) // 16, *_PROBE_ROWS))
-    for home, block in zip(homes, probes.blocks([groups[home] for home in homes]), strict=True):
-        for start in range(0, len(groups[home]), step):
-            yield task(_part, block, start, start + step), home
+        blocks = self._blocks(_MATE_VALUES)
+        for probes in blocks.probes:
+            yield from self._runner.compute([task(_table, probes, block) for block in blocks.references])
 
 
 def _impostors(probes: CodeBlock, references: References, mates: Mates | None, max_rank: int) -> Impostors:
@@ -179,11 +251,6 @@ def _impostors(probes: CodeBlock, references: References, mates: Mates | None, m
 
 def _nearest(probes: CodeBlock, impostors: Impostors) -> tuple[np.ndarray, np.ndarray]:
     return probes.rows, impostors.distances
-
-
-def _by_row(parts: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    rows, distances = map(np.concatenate, zip(*parts, strict=True))
-    return distances[np.argsort(rows)]
 
 
 def _table(probes: CodeBlock, references: References) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -2,20 +2,26 @@
 
 import logging
 import re
+from itertools import chain, compress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from faceindex.execution.runner import shared, task
+from faceindex.execution.graphs import bundles, task
 from faceindex.kernels.keepers import split_keys
 from faceindex.search.gallery import Gallery
+from faceindex.sources.entries import SOURCE_KEY
 from faceindex.sources.names import canonical
 from faceindex.stages.draft import Draft
+from faceindex.store.catalog import read_catalog
 from faceindex.store.codes import read_codes
+from faceindex.store.faces import by_segment
 from faceindex.store.model import read_model
 from faceindex.store.objects import Store
+from faceindex.store.snapshot import Segment, Snapshot
 
+SEARCHED_FOR_AN_ID = 250_000  # Faces. To take one image out of more must not read them all.
 _SIMILAR_FPIR = 0.1  # Generous, since a person is to look through the list.
 
 
@@ -29,27 +35,58 @@ def mentions(paths: pa.ChunkedArray, names: tuple[str, ...]) -> np.ndarray:
     return pc.match_substring_regex(pc.utf8_normalize(paths, "NFC"), pattern, ignore_case=True).to_numpy()
 
 
-def _nearest(store: Store, part: str, erased: np.ndarray) -> np.ndarray:
-    return split_keys(Gallery(erased).keys(read_codes(store, part), 1)[:, 0])[0]
+def _codes(store: Store, part: str, rows: np.ndarray) -> np.ndarray:
+    return read_codes(store, part)[rows]
 
 
-def similar_faces(draft: Draft, erased: np.ndarray, left: np.ndarray, names: tuple[str, ...]) -> list[str]:
-    """The ids that remain and may be the same person: by their paths, then by their codes, nearest first."""
-    snapshot, store, catalog = draft.snapshot, draft.staging.store, draft.catalog
-    folders = pa.array([re.split(r"[/\\]", segment.source)[-1] for segment in snapshot.segments], pa.string())
-    by_path = mentions(catalog["id"], names) | draft.for_rows(mentions(pa.chunked_array([folders]), names))
-    if count := (by_path & left).sum():
-        logging.getLogger("faceindex").warning(f"{count:,} faces that remain have the name in their paths")
-    distances = np.where(by_path, -1.0, np.inf)
-    if snapshot.fit and snapshot.encoded and erased.any():
-        model, parts = read_model(store, snapshot.fit), [str(segment.codes) for segment in snapshot.segments]
-        masks = zip(parts, draft.by_segment(erased), strict=True)
-        codes = shared(np.concatenate([read_codes(store, part)[mask] for part, mask in masks if mask.any()]))
-        nearest = np.concatenate(
-            draft.runner.compute([task(_nearest, store, p, codes) for p in parts], "Comparing")
+def _suspects(
+    store: Store,
+    segments: list[Segment],
+    names: tuple[str, ...],
+    sources: list[int],
+    erased: np.ndarray | None,
+    reach: float,
+) -> list[tuple[float, str]]:
+    """Each with its squared distance, or −1 if its path gives it away."""
+    found: list[tuple[float, str]] = []
+    for segment in segments:
+        catalog, distances = read_catalog(store, segment, ["id", SOURCE_KEY]), np.full(segment.rows, np.inf)
+        if erased is not None and segment.codes:
+            distances[:] = split_keys(Gallery(erased).keys(read_codes(store, segment.codes), 1)[:, 0])[0]
+        distances[
+            mentions(catalog["id"], names) | np.isin(catalog[SOURCE_KEY], np.array(sources, np.uint64))
+        ] = -1
+        rows = np.flatnonzero(distances <= reach)
+        found += zip(distances[rows].tolist(), catalog["id"].take(rows).to_pylist(), strict=True)
+    return found
+
+
+def similar_faces(
+    draft: Draft, before: Snapshot, erased: np.ndarray, names: tuple[str, ...]
+) -> list[str] | None:
+    """The ids that remain and may be the same person as the rows at those places of the earlier snapshot:
+    by their paths, then by their codes, nearest first. None if nobody has looked."""
+    snapshot, store, codes, reach = draft.snapshot, draft.store, None, 0.0
+    if not names and not len(erased):
+        return []
+    if not names and snapshot.images > SEARCHED_FOR_AN_ID:
+        return None
+    if before.fit and before.encoded and len(erased):
+        model, homes = read_model(store, before.fit), by_segment(before.segments, erased).items()
+        (codes,) = draft.runner.persist(
+            [task(np.concatenate, [task(_codes, store, before.segments[i].codes, rows) for i, rows in homes])]
         )
-        labelled = len(catalog) - catalog["subject"].null_count
-        reach = model.tail.threshold(_SIMILAR_FPIR, labelled) if model.tail else (2 * model.radius) ** 2
-        distances = np.minimum(distances, np.where(nearest <= reach, nearest, np.inf))
-    rows = np.flatnonzero(np.isfinite(distances) & left)
-    return catalog["id"].take(rows[np.argsort(distances[rows], kind="stable")]).to_pylist()
+        reach = (
+            model.tail.threshold(_SIMILAR_FPIR, before.labelled) if model.tail else (2 * model.radius) ** 2
+        )
+    folders = pa.chunked_array([[re.split(r"[/\\]", url)[-1] for url in snapshot.sources]], pa.string())
+    sources = list(compress(snapshot.urls, mentions(folders, names)))
+    parts = [snapshot.segments[span] for span in bundles([segment.rows for segment in snapshot.segments])]
+    tasks = (task(_suspects, store, list(part), names, sources, codes, reach) for part in parts)
+    sizes = [sum(segment.rows for segment in part) for part in parts]
+    found = sorted(
+        chain.from_iterable(draft.runner.each(tasks, "Comparing", sizes)), key=lambda pair: pair[0]
+    )
+    if count := sum(distance < 0 for distance, _ in found):
+        logging.getLogger("faceindex").warning(f"{count:,} faces that remain have the name in their paths")
+    return [name for _, name in found]

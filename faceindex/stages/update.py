@@ -1,15 +1,17 @@
 """The commands that write: each runs its stages on a draft, and commits once."""
 
-import contextlib
-from collections.abc import Iterator
+import itertools
+import logging
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from faceindex.errors import InputError
+from faceindex.errors import ConflictError, InputError
 from faceindex.execution import cluster
-from faceindex.paths import unsigned
+from faceindex.paths import is_remote, unsigned
 from faceindex.settings import Admitting, Alignment, Decision, Erasing, Options, Recipe, Selection, pick
-from faceindex.sources import Listing, check_kind, list_source
+from faceindex.sources import Opened, open_source
+from faceindex.stages import upkeep
 from faceindex.stages.calibrate import recalibrate
 from faceindex.stages.describe import descriptor_of
 from faceindex.stages.draft import Draft
@@ -17,32 +19,57 @@ from faceindex.stages.encode import encode, forget_damaged
 from faceindex.stages.erase import erase
 from faceindex.stages.fit import fit
 from faceindex.stages.ingest import ingest
-from faceindex.stages.moves import adopt, find_former
+from faceindex.stages.listing import Listed
+from faceindex.stages.migrate import migrate
+from faceindex.stages.moves import follow
 from faceindex.stages.pca import choose_solver
-from faceindex.stages.people import subject_numbers
-from faceindex.stages.read import must_see
 from faceindex.store.objects import WORK, Store
-from faceindex.store.snapshot import Snapshot, SourceRecord
-from faceindex.store.transaction import Transaction, is_unfinished
+from faceindex.store.snapshot import Snapshot
+from faceindex.store.transaction import Transaction
 from faceindex.subspace.design import Support, plan
 
 Changes = dict[str, Any]
+_ATTEMPTS = 4
 
 
-@contextlib.contextmanager
-def _drafting(transaction: Transaction, options: Options, listing: Listing | None = None) -> Iterator[Draft]:
-    with transaction:
-        paths = [transaction.store.locate(transaction.marker), *(must_see(listing) if listing else ())]
-        rows = transaction.base.images + (len(listing.entries) if listing else 0)
-        with cluster.start(options, rows, paths) as runner:
-            draft = Draft(runner, transaction.staging, transaction.base)
-            yield draft
-            if draft.snapshot.encoded:
-                recalibrate(draft)
-            draft.change(subjects=draft.subjects)
-            draft.changes["changed"] = (
-                transaction.commit(draft.snapshot, draft.must_commit) != transaction.base
-            )
+def _write(
+    store: Store,
+    options: Options,
+    stages: Callable[[Draft], None],
+    source: Opened | None = None,
+    create: bool = False,
+) -> Changes:
+    """A long job that another writer overtakes starts again by itself, with the rows that it had read."""
+    for attempt in itertools.count(1):
+        transaction = Transaction(store, create, unsigned(source.url) if source else "")
+        try:
+            return _attempt(transaction, options, stages, source)
+        except ConflictError:
+            if not transaction.is_long or attempt == _ATTEMPTS:
+                raise
+            logging.getLogger("faceindex").warning(f"another writer changed {store.url}: going on from there")
+    raise AssertionError
+
+
+def _attempt(
+    transaction: Transaction, options: Options, stages: Callable[[Draft], None], source: Opened | None
+) -> Changes:
+    paths = [source.url] if source and not is_remote(source.url) else []
+    with (
+        transaction,
+        cluster.start(options, 0, [transaction.store.locate(transaction.marker), *paths]) as runner,
+    ):
+        draft = Draft(runner, transaction.staging, transaction.reading, transaction.base)
+        migrate(draft)
+        before = draft.snapshot
+        stages(draft)
+        upkeep.recount(draft, before)
+        if draft.snapshot.encoded:
+            recalibrate(draft)
+        upkeep.merge(draft)
+        upkeep.index_keys(draft)
+        committed = transaction.commit(draft.snapshot, draft.must_commit, draft.spare)
+    return draft.changes | {"changed": committed != transaction.base}
 
 
 def _recipe(base: Snapshot, options: Options) -> Recipe:
@@ -56,31 +83,6 @@ def _recipe(base: Snapshot, options: Options) -> Recipe:
     return recipe
 
 
-def _list(former: SourceRecord, url: str, options: Options) -> tuple[Listing, SourceRecord]:
-    """A source keeps its way of naming rows. Its filters hold for one run."""
-    selection = pick(Selection, options, Selection(former.subject_pattern, id_prefix=former.id_prefix))
-    listing = list_source(url, selection)
-    return listing, SourceRecord(
-        selection.subject_pattern, selection.id_prefix, former.detect, listing.synthetic
-    )
-
-
-def _follow(
-    draft: Draft, url: str, listing: Listing, source: SourceRecord, options: Options
-) -> tuple[Listing, SourceRecord]:
-    """If the library has moved, it keeps its rows and its way of naming them."""
-    snapshot = draft.snapshot
-    if snapshot.segments or snapshot.fit:
-        check_kind(snapshot.vector_length, listing.vector_length, listing.url)
-    is_new = listing.url not in snapshot.sources
-    if former := find_former(draft, listing, source.id_prefix, is_new and options.get("id_prefix") is None):
-        adopt(draft, former, listing.url)
-        record = snapshot.sources[former]
-        if is_new and (record.subject_pattern or record.id_prefix or record.detect):
-            return _list(record, url, options)
-    return listing, source
-
-
 def _alignment(base: Snapshot, options: Options) -> Alignment:
     alignment = pick(Alignment, options, base.alignment)
     if alignment.crop and alignment.detect:
@@ -88,78 +90,87 @@ def _alignment(base: Snapshot, options: Options) -> Alignment:
     return alignment
 
 
-def _check_first_fit(draft: Draft, listing: Listing, alignment: Alignment, recipe: Recipe) -> None:
+def _check_first_fit(draft: Draft, listed: Listed, alignment: Alignment, recipe: Recipe) -> None:
     """Refuse before any image is read what the fit would refuse after."""
-    descriptor = descriptor_of(recipe, listing.vector_length)
-    width, count = descriptor.length(alignment.shape(listing.vector_length)), len(listing.entries)
-    dims = plan(recipe, Support.of(subject_numbers(listing.entries), width, descriptor.trained)).pca_dims
-    choose_solver(recipe.solver, count, width, min(dims, count), draft.runner.memory)
+    descriptor, count = descriptor_of(recipe, listed.notes.vector_length), len(listed)
+    width, labelled = (
+        descriptor.length(alignment.shape(listed.notes.vector_length)),
+        sum(o.labelled for o in listed.outlines),
+    )
+    support = Support.counted(
+        count, labelled, upkeep.count_subjects(draft.runner, listed.keys()), width, descriptor.trained
+    )
+    choose_solver(
+        recipe.solver, count, width, min(plan(recipe, support).pca_dims, count), draft.runner.memory
+    )
 
 
 def build(url: str, store: Store, options: Options, fitting: bool = True) -> Changes:
     """Without `fitting`, this is `ingest`, which keeps the model unless the alignment has changed."""
-    transaction = Transaction(store, create=True)
-    base = transaction.base
-    alignment, recipe, decision = (
-        _alignment(base, options),
-        _recipe(base, options),
-        pick(Decision, options, base.decision),
-    )
-    alignment = replace(alignment, located=alignment.located and not fitting)  # A fit works that out afresh.
-    listing, source = _list(base.sources.get(unsigned(url), SourceRecord()), url, options)
-    with _drafting(transaction, options, listing) as draft:
+
+    def stages(draft: Draft) -> None:
+        base = draft.snapshot
+        alignment, recipe = _alignment(base, options), _recipe(base, options)
+        alignment = replace(
+            alignment, located=alignment.located and not fitting
+        )  # A fit works that out afresh.
+        draft.change(decision=pick(Decision, options, base.decision))
+        survey = follow(draft, source, alignment, options)
         if fitting and not base.segments:
-            _check_first_fit(draft, listing, alignment, recipe)
-        ingest(draft, *_follow(draft, url, listing, source, options), alignment, pick(Admitting, options))
-        draft.change(decision=decision)
-        realigned = alignment != base.alignment and not listing.vector_length
+            _check_first_fit(draft, survey.listed, alignment, recipe)
+        ingest(draft, survey, alignment, pick(Admitting, options))
+        del survey  # The workers can let go of the listing.
+        realigned = alignment != base.alignment and not draft.snapshot.vector_length
         if fitting or (base.fit and realigned):
             fit(draft, recipe, force=realigned)
         if fitting or base.encoded:
             encode(draft)
-    return draft.changes
+
+    source = open_source(url, pick(Selection, options))
+    return _write(store, options, stages, source, create=True)
 
 
 def add(url: str, store: Store, options: Options) -> Changes:
-    transaction = Transaction(store)
-    base = transaction.base
-    if base.fit is None:
-        raise InputError(f"{store.url} has no model yet: run `faceindex fit`, or use `ingest`")
-    listing, source = _list(base.sources.get(unsigned(url), SourceRecord()), url, options)
-    with _drafting(transaction, options, listing) as draft:
-        listing, source = _follow(draft, url, listing, source, options)
-        source = replace(source, detect=pick(Alignment, options, Alignment(detect=source.detect)).detect)
-        ingest(draft, listing, source, base.alignment, pick(Admitting, options))
+    def stages(draft: Draft) -> None:
+        if draft.snapshot.fit is None:
+            raise InputError(f"{store.url} has no model yet: run `faceindex fit`, or use `ingest`")
+        survey = follow(draft, source, draft.snapshot.alignment, options)
+        record = replace(
+            survey.record, detect=pick(Alignment, options, Alignment(detect=survey.record.detect)).detect
+        )
+        ingest(draft, replace(survey, record=record), draft.snapshot.alignment, pick(Admitting, options))
         encode(draft)
-    return draft.changes
+
+    source = open_source(url, pick(Selection, options))
+    return _write(store, options, stages, source)
 
 
 def refit(store: Store, options: Options) -> Changes:
-    transaction = Transaction(store)
-    recipe, decision = _recipe(transaction.base, options), pick(Decision, options, transaction.base.decision)
-    with _drafting(transaction, options) as draft:
-        draft.change(decision=decision)
-        fit(draft, recipe)
+    def stages(draft: Draft) -> None:
+        draft.change(decision=pick(Decision, options, draft.snapshot.decision))
+        fit(draft, _recipe(draft.snapshot, options))
         if draft.snapshot.encoded:
             encode(draft)
-    return draft.changes
+
+    return _write(store, options, stages)
 
 
 def encode_missing(store: Store, options: Options) -> Changes:
-    with _drafting(Transaction(store), options) as draft:
+    def stages(draft: Draft) -> None:
         forget_damaged(draft)
         encode(draft)
-    return draft.changes
+
+    return _write(store, options, stages)
 
 
 def remove(store: Store, options: Options) -> Changes:
+    def stages(draft: Draft) -> None:
+        erase(draft, asked)
+        if draft.snapshot.encoded:
+            encode(draft)
+
     asked = pick(Erasing, options)
     if not (asked.subject or asked.id or asked.source):
         raise InputError("say what to remove, with --subject, --id or --source")
     # A first build that was interrupted has no snapshot, and yet has staged faces.
-    with _drafting(Transaction(store, create=bool(store.sizes(WORK))), options) as draft:
-        draft.must_commit = is_unfinished(store, draft.snapshot)
-        erase(draft, asked)
-        if draft.snapshot.encoded:
-            encode(draft)
-    return draft.changes
+    return _write(store, options, stages, create=bool(store.names(WORK)))

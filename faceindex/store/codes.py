@@ -8,14 +8,15 @@ import pyarrow as pa
 
 from faceindex.store.objects import CODES, Staging, Store
 from faceindex.store.snapshot import Snapshot
-from faceindex.store.tables import join, read_table, write_table
+from faceindex.store.tables import read_table, unite, write_table
 
-_NAMES = pa.schema({"id": pa.string(), "subject": pa.string()})
+# Plain strings would overflow near 20 million paths.
+_NAMES = pa.schema({"id": pa.large_string(), "subject": pa.large_string()})
 
 
 def write_codes(staging: Staging, catalog: pa.Table, codes: np.ndarray, carried: pa.Schema) -> str:
     """A part with the columns that all parts share, so that any reader can take them as one table."""
-    table = join([carried.empty_table(), catalog]).select(["id", "subject", *carried.names])
+    table = unite([carried.empty_table(), catalog]).select(["id", "subject", *carried.names])
     column = pa.FixedSizeListArray.from_arrays(pa.array(codes.ravel()), codes.shape[1])
     return write_table(staging, CODES, table.add_column(2, "code", column))
 
@@ -36,7 +37,7 @@ def read_gallery(store: Store, snapshot: Snapshot, code_length: int) -> tuple[pa
     def read_part(name: Any, end: int) -> pa.Table:
         part = read_table(store, name, [*_NAMES.names, "code"])
         codes[end - len(part) : end] = code_matrix(part)
-        return part.drop_columns("code")
+        return part.drop_columns("code").cast(_NAMES)
 
     ends = np.cumsum([segment.rows for segment in snapshot.segments])
     with ThreadPoolExecutor(store.readers) as pool:

@@ -1,36 +1,63 @@
-"""A segment's faces and their features: written, filtered and read."""
+"""A segment's faces and their features: written, rewritten and read."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from faceindex.faces.descriptors import Descriptor
-from faceindex.store.arrays import read_array, write_array
-from faceindex.store.objects import CATALOGS, DESCRIPTORS, IMAGES, Staging, Store
+from faceindex.sources.entries import SOURCE_KEY
+from faceindex.store.arrays import Array, read_array, read_rows, write_array
+from faceindex.store.catalog import columns_of, read_catalog
+from faceindex.store.objects import CATALOGS, CODES, DESCRIPTORS, IMAGES, Staging, Store
 from faceindex.store.snapshot import Segment
-from faceindex.store.tables import read_table, write_table
+from faceindex.store.tables import read_table, unite, write_table
 
 _SAMPLED_SEGMENTS = 4
+_FEW_CHUNKS = 8  # Faces in more chunks than this are read with their whole segment.
 
 
 def write_segment(
-    staging: Staging, source: str, aspect: float | None, data: list[np.ndarray], catalog: pa.Table
+    staging: Staging, aspect: float | None, data: list[np.ndarray], catalog: pa.Table
 ) -> Segment:
     # The names go first, so that `remove` can find whatever pixels an interrupted job has left.
     names = write_table(staging, CATALOGS, catalog)
-    return Segment(len(catalog), source, aspect, write_array(staging, IMAGES, *data), names)
-
-
-def filter_segment(staging: Staging, segment: Segment, keep: np.ndarray) -> Segment:
-    """A copy with some of the rows, and as yet no codes."""
-    store = staging.store
-    images = write_array(staging, IMAGES, read_array(store, segment.images)[keep])
-    catalog = write_table(staging, CATALOGS, read_table(store, segment.catalog).filter(keep))
-    descriptors = segment.descriptors and write_array(
-        staging, DESCRIPTORS, read_array(store, segment.descriptors)[keep]
+    keys, counts = np.unique(catalog[SOURCE_KEY].to_numpy(), return_counts=True)
+    return Segment(
+        rows=len(catalog),
+        labelled=len(catalog) - catalog["subject"].null_count,
+        sources=tuple(zip(keys.tolist(), counts.tolist(), strict=True)),
+        aspect=aspect,
+        columns=columns_of(catalog.schema),
+        catalog=names,
+        images=write_array(staging, IMAGES, f"face_{names.split('-')[1][:12]}", *data),
     )
-    return Segment(int(keep.sum()), segment.source, segment.aspect, images, catalog, descriptors)
+
+
+def with_descriptors(staging: Staging, segment: Segment, *features: np.ndarray) -> Segment:
+    return replace(segment, descriptors=write_array(staging, DESCRIPTORS, segment.images.axis, *features))
+
+
+def rewrite(staging: Staging, segments: Sequence[Segment], keep: np.ndarray | None = None) -> Segment:
+    """Segments as one, or the rows to `keep` of one. Features and codes are copied, if all have them."""
+    store, aspect = staging.store, max(segments, key=lambda segment: segment.rows).aspect
+
+    def arrays(stored: list[Array]) -> list[np.ndarray]:
+        parts = store.overlapped(lambda array: read_array(store, array), stored)
+        return parts if keep is None else [parts[0][keep]]
+
+    def table(parts: list[pa.Table]) -> pa.Table:
+        return (unite(parts) if keep is None else parts[0].filter(keep)).combine_chunks()
+
+    catalog = table(store.overlapped(lambda segment: read_catalog(store, segment), segments))
+    made = write_segment(staging, aspect, arrays([segment.images for segment in segments]), catalog)
+    if len(descriptors := [s.descriptors for s in segments if s.descriptors]) == len(segments):
+        made = with_descriptors(staging, made, *arrays(descriptors))
+    if len(parts := [s.codes for s in segments if s.codes]) == len(segments):
+        codes = table(store.overlapped(lambda name: read_table(store, name), parts))
+        made = replace(made, codes=write_table(staging, CODES, codes))
+    return replace(made, trained=all(segment.trained for segment in segments))
 
 
 def read_features(store: Store, segment: Segment, descriptor: Descriptor) -> np.ndarray:
@@ -39,15 +66,27 @@ def read_features(store: Store, segment: Segment, descriptor: Descriptor) -> np.
     return descriptor.describe(read_array(store, segment.images))
 
 
+def by_segment(segments: Sequence[Segment], rows: np.ndarray) -> dict[int, np.ndarray]:
+    """Sorted rows of the index, as rows of the segments that hold some."""
+    starts = np.cumsum([0, *(segment.rows for segment in segments)])
+    cuts = np.searchsorted(rows, starts.astype(rows.dtype))
+    return {i: rows[cuts[i] : cuts[i + 1]] - starts[i] for i in np.flatnonzero(np.diff(cuts)).tolist()}
+
+
+def _pick(store: Store, array: Array, rows: np.ndarray) -> np.ndarray:
+    runs = np.split(rows, np.flatnonzero(np.diff(rows // array.chunk_rows)) + 1) if array.dtype else []
+    if not 0 < len(runs) <= _FEW_CHUNKS:
+        return read_array(store, array)[rows]
+    return np.concatenate([read_rows(store, array, run[0], run[-1] + 1)[run - run[0]] for run in runs])
+
+
 def read_faces(store: Store, segments: Sequence[Segment], rows: np.ndarray) -> np.ndarray:
     """The faces at some rows of the index, which must not be none."""
-    starts = np.cumsum([0, *(segment.rows for segment in segments)])
-    homes = np.searchsorted(starts, rows, "right") - 1
-    parts = [
-        read_array(store, segments[home].images)[rows[homes == home] - starts[home]]
-        for home in np.unique(homes)
+    wanted, places = np.unique(rows, return_inverse=True)
+    homes = by_segment(segments, wanted)
+    return np.concatenate(store.overlapped(lambda i: _pick(store, segments[i].images, homes[i]), homes))[
+        places
     ]
-    return np.concatenate(parts)[np.argsort(np.argsort(homes, kind="stable"))]
 
 
 def sample_rows(segments: Sequence[Segment], count: int) -> np.ndarray:

@@ -39,7 +39,7 @@ def read_model(store: Store, fit: Fit) -> Model:
     arrays = np.load(io.BytesIO(*store.read(fit.model)), allow_pickle=False)
     facts = json.loads(arrays["json"].item())
     if facts["tail"] and "untrained" not in facts:  # Release 0.1.0 counted the unlabelled faces too.
-        labelled = np.count_nonzero(read_table(store, fit.training_set, ["subject"])["subject"])
+        labelled = np.count_nonzero(read_table(store, fit.training_set[0].name, ["subject"])["subject"])
         facts["tail"]["gallery_size"] = int(labelled or fit.images)
     return Model(
         descriptor=descriptor_named(facts["descriptor"]),

@@ -1,7 +1,8 @@
 """Immutable objects in one folder or S3 prefix.
 
 An object is named FOLDER/GENERATION-DIGEST.SUFFIX: the digest checks its bytes at every read, and the
-generation says which commit it was written for.
+generation says which commit it was written for. What a job reads from a source has that job's tag after the
+digest, so that other writers can spare it.
 """
 
 import contextlib
@@ -12,8 +13,11 @@ import random
 import re
 import time
 import uuid
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import NamedTuple, TypeVar
 
 import xxhash
 
@@ -24,12 +28,14 @@ from faceindex.store import disk
 
 SNAPSHOTS, WORK, STAGED, CODES = "manifests", "work", "staged", "codes"
 IMAGES, DESCRIPTORS, CATALOGS, REJECTS, MODELS = "images", "descriptors", "catalogs", "rejects", "models"
-# Staged parts come before published ones, so that clean-up cannot miss a part that is being moved.
-DATA_FOLDERS = (WORK, STAGED, CODES, IMAGES, DESCRIPTORS, CATALOGS, REJECTS, MODELS)
+KEYS = "keys"
+DATA_FOLDERS = (WORK, STAGED, CODES, IMAGES, DESCRIPTORS, CATALOGS, KEYS, REJECTS, MODELS)
 
 _ATTEMPTS = 7
 
 Bytes = bytes | memoryview
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def digest(*parts: Bytes) -> str:
@@ -39,23 +45,28 @@ def digest(*parts: Bytes) -> str:
     return hasher.hexdigest()
 
 
-def object_name(folder: str, generation: int, key: str, suffix: str) -> str:
-    return f"{folder}/{generation:06}-{key}.{suffix}"
+class Name(NamedTuple):
+    generation: int
+    job: str  # As `Staging.job`.
 
 
-def parse_name(name: str) -> tuple[int, str] | None:
-    """An object's generation and digest, or None for a file that is not ours."""
-    match = re.fullmatch(r"\w+/(\d{6,})-([0-9a-f]{32})\.\w+", name)
-    return (int(match[1]), match[2]) if match else None
+def parse_name(name: str) -> Name | None:
+    """None for a file that is not an object."""
+    match = re.fullmatch(r"\w+/(\d{6,})-[0-9a-f]{32}(?:-([0-9a-f]{16}))?\.\w+", name)
+    return Name(int(match[1]), f"{match[1]}-{match[2] or ''}") if match else None
 
 
-def _chunk_path(array: str, metadata: Bytes) -> str:
-    """The one chunk of a Zarr array."""
-    return f"{array}/c" + "/0" * len(json.loads(bytes(metadata))["shape"])
+def chunk_path(array: str, axes: int) -> str:
+    """The one stored chunk of a Zarr array."""
+    return f"{array}/c" + "/0" * axes
+
+
+def _axes(metadata: Bytes) -> int:
+    return len(json.loads(bytes(metadata))["shape"])
 
 
 def has_content(name: str, *parts: Bytes) -> bool:
-    return f"-{digest(*parts)}." in name
+    return f"-{digest(*parts)}" in name
 
 
 @dataclass(frozen=True)
@@ -70,10 +81,22 @@ class Store:
     def locate(self, name: str) -> str:
         return f"{self.url}/{name}"
 
-    def get(self, name: str) -> bytes:
+    def overlapped(self, request: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """`map`, with several under way at once where each would wait for the network."""
+        if not is_remote(self.url):
+            return list(map(request, items))
+        with ThreadPoolExecutor(REQUESTS) as pool:
+            return list(pool.map(request, items))
+
+    def get(self, name: str, start: int | None = None, end: int | None = None) -> bytes:
         """Raises FileNotFoundError."""
         system, path = filesystem(self.locate(name))
-        return system.cat_file(path)
+        return system.cat_file(path, start=start, end=end)
+
+    def find(self, name: str) -> bytes | None:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            return self.get(name)
+        return None
 
     def read(self, name: str) -> list[bytes]:
         """The checked bytes of an object: one file, or a Zarr array's metadata and chunk."""
@@ -82,7 +105,7 @@ class Store:
             try:
                 parts = [self.get(f"{place}/zarr.json" if name.endswith(".zarr") else place)]
                 if name.endswith(".zarr"):
-                    parts.append(self.get(_chunk_path(place, parts[0])))
+                    parts.append(self.get(chunk_path(place, _axes(parts[0]))))
             except FileNotFoundError:
                 continue
             except (ValueError, KeyError, TypeError):  # Metadata that is past reading.
@@ -92,11 +115,11 @@ class Store:
             return parts
         raise DamagedIndexError(f"{self.locate(name)} is missing")
 
-    def put(self, name: str, data: Bytes, generation: int, replace: bool = True) -> None:
+    def put(self, name: str, data: Bytes, generation: int, replace: bool = True, tag: str = "") -> None:
         """Write all of a file or none of it. Unless `replace`, an existing one raises FileExistsError."""
         system, path = filesystem(self.locate(name))
         if not is_remote(self.url):
-            scratch = self.locate(object_name(WORK, generation, uuid.uuid4().hex, "tmp"))
+            scratch = self.locate(Staging(self, generation, tag).name(WORK, uuid.uuid4().hex, "tmp"))
             disk.put(self.url, path, scratch, data, replace)
             return
         for attempt in itertools.count(1):
@@ -125,19 +148,21 @@ class Store:
             ):
                 disk.sync_folder(self.locate(str(folder)))
 
-    def sizes(self, folder: str = "") -> dict[str, int]:
+    def names(self, folder: str = "") -> set[str]:
         """What lies directly in a folder."""
         system, path = filesystem(self.locate(folder).rstrip("/"))
-        for _ in range(20):  # On disk, a listing fails if a file goes while it is made.
-            try:
-                entries = system.ls(path, detail=True)
-            except (FileNotFoundError, NotADirectoryError):
-                if not system.exists(path):
-                    return {}
-            else:
-                found = {entry["name"].removeprefix(path).strip("/"): entry["size"] for entry in entries}
-                return {f"{folder}/{name}".lstrip("/"): size for name, size in found.items() if name}
-        raise OSError(f"cannot list {self.locate(folder)}")
+        try:
+            # On a disk, fsspec would ask for each file's size, and fail if one went meanwhile.
+            found = system.ls(path, detail=False) if is_remote(self.url) else os.listdir(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return set()
+        return {
+            f"{folder}/{name}".lstrip("/") for each in found if (name := each.removeprefix(path).strip("/"))
+        }
+
+    def objects(self) -> set[str]:
+        """The files in the folders of objects."""
+        return set().union(*self.overlapped(self.names, DATA_FOLDERS))
 
     def is_file(self) -> bool:
         system, path = filesystem(self.url)
@@ -146,7 +171,7 @@ class Store:
     def delete(self, name: str) -> None:
         system, path = filesystem(self.locate(name))
         # `rm` would read brackets and stars in the index's own path as a pattern.
-        for file in system.find(path):
+        for file in system.find(path) if name.endswith(".zarr") or not is_remote(self.url) else [path]:
             with contextlib.suppress(FileNotFoundError):
                 system.rm_file(file)
         if not is_remote(self.url):
@@ -183,14 +208,27 @@ class Staging:
 
     store: Store
     generation: int
+    tag: str = ""
+
+    @property
+    def job(self) -> str:
+        return f"{self.generation:06}-{self.tag}"
+
+    def name(self, folder: str, key: str, suffix: str) -> str:
+        return f"{folder}/{self.generation:06}-{key}{'-' * bool(self.tag)}{self.tag}.{suffix}"
+
+    def owns(self, name: str) -> bool:
+        return (parsed := parse_name(name)) is not None and parsed.job == self.job
+
+    def put(self, name: str, data: Bytes, replace: bool = True) -> None:
+        self.store.put(name, data, self.generation, replace, self.tag)
 
     def write(self, folder: str, suffix: str, *parts: Bytes) -> str:
         """Store an object, given as `Store.read` returns it, and return its name."""
-        name = object_name(folder, self.generation, digest(*parts), suffix)
+        name = self.name(folder, digest(*parts), suffix)
         files = [staged(name) if folder == CODES else name]
         if suffix == "zarr":
-            files = [f"{name}/zarr.json", _chunk_path(name, parts[0])]
-        for file, data in zip(files, parts, strict=True):
-            self.store.put(file, data, self.generation)
+            files = [f"{name}/zarr.json", chunk_path(name, _axes(parts[0]))]
+        self.store.overlapped(lambda pair: self.put(*pair), zip(files, parts, strict=True))
         self.store.sync(*files)  # A snapshot must not outlive a power cut that its objects do not.
         return name

@@ -2,43 +2,62 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any, TypeVar
 
 from faceindex.errors import DamagedIndexError, InputError
 from faceindex.settings import Alignment, Decision, Recipe
+from faceindex.store import format1
+from faceindex.store.arrays import Array
 from faceindex.store.objects import SNAPSHOTS, WORK, Store, digest
 
-FORMAT = 1
+FORMAT = 2
 # A superseded snapshot is emptied, not deleted: its name must stay taken, or a slow writer could reuse it.
 SUPERSEDED = b'{"superseded": true}\n'
-
-_STORED_NAMES = {"alignment": "framing", "training_set": "roster"}  # As format 1 spells them.
+TIDIED = f"{SNAPSHOTS}/latest"  # The last generation that was cleaned up after. It spares a long listing.
 
 Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class Segment:
-    """Rows of one source. The strings after `aspect` name objects."""
+    """Some rows of the index, as objects that never change."""
 
     rows: int
-    source: str
+    labelled: int
+    sources: tuple[tuple[int, int], ...]  # Each source's key, and how many of the rows are its.
     aspect: float | None  # Width over height of its faces before they were stretched, if known.
-    images: str  # Or vectors.
+    columns: str  # Those that it carries from manifests.
     catalog: str
-    descriptors: str | None = None
+    images: Array  # Or vectors.
+    descriptors: Array | None = None
     codes: str | None = None
+    trained: bool = False  # Whether the model was fitted when all these rows were there.
+    run: Array | None = None  # In which its keys can be looked up,
+    slot: int = 0  # under this number.
 
     def objects(self) -> list[str]:
-        return [name for name in (self.images, self.catalog, self.descriptors, self.codes) if name]
+        arrays = [array.name for array in (self.images, self.descriptors, self.run) if array]
+        return [self.catalog, *arrays, *filter(None, [self.codes])]
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "Segment":
+        arrays = {name: values[name] and _array(*values[name]) for name in ("images", "descriptors", "run")}
+        return _restore(cls, values, sources=tuple(map(tuple, values["sources"])), **arrays)
+
+
+def _array(name: str, shape: list[int], dtype: str, axis: str) -> Array:
+    return Array(name, tuple(shape), dtype, axis)
 
 
 @dataclass(frozen=True)
 class SourceRecord:
     """How a source was last read."""
 
+    key: int = 0  # Its identity, which stays when it moves.
     subject_pattern: str | None = None
     id_prefix: str = ""
     detect: bool = False  # Even if the index's alignment does not.
@@ -54,17 +73,27 @@ class Fit:
     design: dict[str, Any]
     images: int
     model: str
-    training_set: str
+    training_set: tuple[Array, ...]  # Runs, with the marks of the ids, subjects and pixels that it saw.
+    training_digest: int | None = None
 
     @property
     def outdated(self) -> bool:
         """Whether release 0.1.0 made it, whose default recipe had no spare axes."""
         return "least_axes" not in self.design
 
+    def objects(self) -> list[str]:
+        return [self.model, *(run.name for run in self.training_set)]
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "Fit":
+        runs = tuple(_array(*run) for run in values["training_set"])
+        return _restore(cls, values, recipe=Recipe(**values["recipe"]), training_set=runs)
+
 
 @dataclass(frozen=True)
 class Snapshot:
     generation: int = 0
+    format: int = FORMAT
     alignment: Alignment = field(default_factory=Alignment)
     vector_length: int | None = None
     decision: Decision = field(default_factory=Decision)
@@ -74,42 +103,72 @@ class Snapshot:
     fit: Fit | None = None
     encoded: bool = False
     columns: str = ""  # The carried columns that every part has.
-    erased: tuple[int, ...] = ()  # Fingerprints of the subjects and ids that `remove` keeps out.
+    erased: tuple[int, ...] = ()  # Marks of the subjects, ids and photos that `remove` keeps out.
+    unfinished: tuple[str, ...] = ()  # Jobs that have yet to commit, and whose objects are spared.
 
     @property
     def images(self) -> int:
         return sum(segment.rows for segment in self.segments)
 
-    def objects(self) -> list[str]:
-        names = [name for segment in self.segments for name in segment.objects()]
-        names += [source.rejects for source in self.sources.values() if source.rejects]
-        return names + ([self.fit.model, self.fit.training_set] if self.fit else [])
+    @property
+    def labelled(self) -> int:
+        return sum(segment.labelled for segment in self.segments)
+
+    @property
+    def starts(self) -> list[int]:
+        """Each segment's first row, and then the number of rows."""
+        return list(accumulate((segment.rows for segment in self.segments), initial=0))
+
+    @property
+    def urls(self) -> dict[int, str]:
+        return {source.key: url for url, source in self.sources.items()}
+
+    def rows_by_source(self) -> Counter[int]:
+        counts = Counter[int]()
+        for segment in self.segments:
+            for key, rows in segment.sources:
+                counts[key] += rows
+        return counts
+
+    def objects(self) -> set[str]:
+        names = {name for segment in self.segments for name in segment.objects()}
+        names |= {source.rejects for source in self.sources.values() if source.rejects}
+        return names.union(self.fit.objects() if self.fit else ())
 
     def to_bytes(self) -> bytes:
-        body = _renamed(asdict(self), _STORED_NAMES)
-        return json.dumps({"format": FORMAT, "digest": _digest(body), "index": body}, indent=1).encode()
+        body = json.dumps(self, default=vars).encode()
+        return b'{"format": %d, "digest": "%s", "index": %s}' % (FORMAT, digest(body).encode(), body)
 
 
 def snapshot_name(generation: int) -> str:
     return f"{SNAPSHOTS}/{generation:06}.json"
 
 
-def generations(store: Store) -> dict[int, int]:
-    """The size of each snapshot, by its number."""
-    matches = {
-        re.fullmatch(rf"{SNAPSHOTS}/(\d{{6,}})\.json", n): size for n, size in store.sizes(SNAPSHOTS).items()
-    }
-    return {int(match[1]): size for match, size in matches.items() if match}
+def generations(store: Store) -> list[int]:
+    matches = (re.fullmatch(rf"{SNAPSHOTS}/(\d{{6,}})\.json", name) for name in store.names(SNAPSHOTS))
+    return [int(match[1]) for match in matches if match]
+
+
+def last_tidied(store: Store) -> int:
+    text = (store.find(TIDIED) or b"").strip()
+    return int(text) if text.isdigit() else 0
+
+
+def has_successor(store: Store, generation: int) -> bool:
+    return store.find(snapshot_name(generation + 1)) is not None
 
 
 def find_latest(store: Store) -> Snapshot | None:
-    seen = None
-    while (generation := max(generations(store), default=None)) != seen and generation is not None:
-        data = store.get(snapshot_name(generation))
-        if data != SUPERSEDED:
+    if generation := last_tidied(store):
+        data, later = store.overlapped(store.find, map(snapshot_name, (generation, generation + 1)))
+        if data not in (None, SUPERSEDED) and later is None:
+            return _parse(data or b"", store.locate(snapshot_name(generation)))
+    seen = 0
+    while (generation := max(generations(store), default=0)) > seen:
+        if (data := store.get(snapshot_name(generation))) != SUPERSEDED:
             return _parse(data, store.locate(snapshot_name(generation)))
         seen = generation
-    if seen is not None:
+    if seen:
         raise DamagedIndexError(f"{store.locate(snapshot_name(seen + 1))} is missing")
     return None
 
@@ -117,7 +176,7 @@ def find_latest(store: Store) -> Snapshot | None:
 def latest(store: Store) -> Snapshot:
     if snapshot := find_latest(store):
         return snapshot
-    reason = "its first build has not finished" if store.sizes(WORK) else "it has no snapshot"
+    reason = "its first build has not finished" if store.names(WORK) else "it has no snapshot"
     raise InputError(f"{store.url} is not an index: {reason}")
 
 
@@ -133,39 +192,32 @@ def consistently(store: Store, read: Callable[[Snapshot], Result]) -> Result:
                 raise
 
 
-def _renamed(body: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
-    body = {names.get(name, name): value for name, value in body.items()}
-    return body | {"fit": _renamed(body["fit"], names)} if body.get("fit") else body
-
-
-def _digest(body: Any) -> str:
-    return digest(json.dumps(body, sort_keys=True).encode())
-
-
 def _parse(data: bytes, url: str) -> Snapshot:
     try:
         document = json.loads(data)
-        newer = document["format"] > FORMAT
-        intact = newer or document["digest"] == _digest(document["index"])
+        newer, body = document["format"] > FORMAT, document.get("index")
+        signed = (
+            format1.signed(body) if document["format"] == 1 else data.partition(b'"index": ')[2].rstrip()[:-1]
+        )
+        intact = newer or document["digest"] == digest(signed)
     except (ValueError, KeyError, TypeError):
         newer = intact = False
     if newer:
         raise InputError(f"{url} has the newer format {document['format']}: upgrade faceindex to open it")
     if not intact:
         raise DamagedIndexError(f"{url} is damaged: it does not match its digest")
-    body = _renamed(document["index"], {stored: name for name, stored in _STORED_NAMES.items()})
-    fit = body["fit"]
-    return restore(
+    body = format1.upgraded(body) if document["format"] == 1 else body
+    return _restore(
         Snapshot,
         body,
-        alignment=restore(Alignment, body["alignment"]),
+        alignment=_restore(Alignment, body["alignment"]),
         decision=Decision(**body["decision"]),
         sources={location: SourceRecord(**source) for location, source in body["sources"].items()},
-        segments=tuple(Segment(**segment) for segment in body["segments"]),
-        fit=fit and restore(Fit, fit, recipe=Recipe(**fit["recipe"])),
+        segments=tuple(map(Segment.from_json, body["segments"])),
+        fit=body["fit"] and Fit.from_json(body["fit"]),
     )
 
 
-def restore(kind: type[Result], values: dict[str, Any], **nested: Any) -> Result:
+def _restore(kind: type[Result], values: dict[str, Any], **nested: Any) -> Result:
     """A dataclass from its JSON, in which tuples became lists."""
     return kind(**{name: tuple(v) if isinstance(v, list) else v for name, v in values.items()} | nested)

@@ -4,7 +4,7 @@ from typing import Any
 
 from faceindex.errors import InputError
 from faceindex.store.objects import Store
-from faceindex.store.snapshot import FORMAT, Fit, Snapshot
+from faceindex.store.snapshot import Fit, Snapshot
 
 
 def summarise(store: Store, snapshot: Snapshot) -> dict[str, Any]:
@@ -29,7 +29,8 @@ def summarise(store: Store, snapshot: Snapshot) -> dict[str, Any]:
         "vector_length": snapshot.vector_length,
         **vars(snapshot.decision),
         "sources": list(snapshot.sources),
-        "format": FORMAT,
+        "unfinished": len(snapshot.unfinished),
+        "format": snapshot.format,
         "generation": snapshot.generation,
     }
 

@@ -1,18 +1,24 @@
 """Tables as Parquet objects."""
 
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from faceindex.errors import InputError
+from faceindex.sources.entries import SOURCE_KEY
 from faceindex.store.objects import Staging, Store, has_content
 
 
 def to_parquet(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, write_page_checksum=True)
+    # Hashes neither repeat nor compress.
+    plain = {field.name for field in table.schema if field.type == pa.uint64()} - {SOURCE_KEY} | {
+        "id",
+        "_row",
+    }
+    repeating = [name for name in table.column_names if name not in plain] + ["code.list.element"]
+    pq.write_table(table, sink, use_dictionary=repeating, write_page_checksum=True)
     return sink.getvalue().to_pybytes()
 
 
@@ -23,16 +29,14 @@ def write_table(staging: Staging, folder: str, table: pa.Table, former: str | No
 
 
 def read_table(store: Store, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-    (data,) = store.read(name)
+    return from_parquet(store.read(name)[0], columns)
+
+
+def from_parquet(data: bytes, columns: Sequence[str] | None = None) -> pa.Table:
     return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
 
 
-def read_tables(store: Store, names: Iterable[str], columns: Sequence[str] | None = None) -> list[pa.Table]:
-    with ThreadPoolExecutor(store.readers) as pool:
-        return list(pool.map(lambda name: read_table(store, name, columns), names))
-
-
-def join(tables: Sequence[pa.Table]) -> pa.Table:
+def unite(tables: Sequence[pa.Table]) -> pa.Table:
     """One table, with nulls where a source lacks another's column."""
     try:
         return pa.concat_tables(tables, promote_options="permissive")

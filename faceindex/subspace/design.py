@@ -56,10 +56,20 @@ class Support:
     @classmethod
     def of(cls, labels: np.ndarray, width: int, trained: bool = False) -> "Support":
         """From each image's label (−1 for none)."""
-        counts = np.unique(labels[labels >= 0], return_counts=True)[1]
-        within = int((counts - 1).sum())
-        rank = min(len(labels) - 1, width)
-        return cls(len(labels), int((labels < 0).sum()), len(counts), rank, within, width, trained)
+        return cls.counted(len(labels), int((labels >= 0).sum()), count_labels(labels), width, trained)
+
+    @classmethod
+    def counted(cls, images: int, labelled: int, subjects: int, width: int, trained: bool) -> "Support":
+        return cls(
+            images, images - labelled, subjects, min(images - 1, width), labelled - subjects, width, trained
+        )
+
+
+def count_labels(labels: np.ndarray) -> int:
+    """How many different ones there are, apart from −1."""
+    present = np.zeros(labels.max(initial=-1) + 2, bool)
+    present[labels] = True
+    return int(present[:-1].sum())
 
 
 @dataclass(frozen=True)
@@ -143,12 +153,7 @@ def rows_to_fit(recipe: Recipe, labels: np.ndarray, trained: bool) -> np.ndarray
     labelled = labels >= 0
     default = recipe.preset == "accurate" and recipe.method in (None, "efm1") and not trained
     typed = recipe.code_length or recipe.pca_dims
-    few = (
-        default
-        and not typed
-        and (~labelled).sum() < _USEFUL_UNLABELLED
-        and len(np.unique(labels[labelled])) > 1
-    )
+    few = default and not typed and (~labelled).sum() < _USEFUL_UNLABELLED and count_labels(labels) > 1
     return labelled if few else np.ones(len(labels), bool)
 
 

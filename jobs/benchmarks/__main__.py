@@ -12,7 +12,7 @@ from jobs.benchmarks.common import DATA
 
 SPEED = ("search", "single", "all_probe", "pca", "end_to_end", "paper_size", "start_up", "descriptor")
 REAL_DATA = ("accuracy", "embeddings", "strangers", "growth", "honesty", "scenes", "naming", "crops")
-LONG = ("operations", "scale")
+LONG = ("operations", "scale", "millions", "listing", "small_writes", "requests")
 # What holds each library that either side uses to the instructions of a Haswell.
 AVX2 = {
     "NUMBA_CPU_NAME": "haswell",

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -69,16 +70,24 @@ class Finished(NamedTuple):
     seconds: float
     total_bytes: int  # The most that the process and its children held together.
     child_bytes: int  # The most that any one child held.
+    client_bytes: int  # The most that the process itself held.
     output: str
 
     def json(self):
         return json.loads(self.output)
 
 
+def _peak(running):
+    """Linux keeps the high-water mark, which sampling could miss."""
+    with contextlib.suppress(OSError, TypeError):
+        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{running.pid}/status").read_text())[1])
+    return running.memory_info().rss
+
+
 def process(*arguments):
     """Run Python with these arguments, and watch its memory."""
     with tempfile.TemporaryFile("w+") as output:
-        start, total, child = time.perf_counter(), 0, 0
+        start, total, child, client = time.perf_counter(), 0, 0, 0
         running = psutil.Popen([sys.executable, *map(str, arguments)], stdout=output)
         with ThreadPoolExecutor(1) as pool:
             finish = pool.submit(lambda: (running.wait(), time.perf_counter()))
@@ -88,12 +97,13 @@ def process(*arguments):
                         member.memory_info().rss for member in (running, *running.children(recursive=True))
                     ]
                     total, child = max(total, sum(sizes)), max([child, *sizes[1:]])
+                    client = max(client, _peak(running))
                 time.sleep(0.1)
         status, end = finish.result()
         if status:
             raise subprocess.CalledProcessError(status, arguments)
         output.seek(0)
-        return Finished(end - start, total, child, output.read())
+        return Finished(end - start, total, child, client, output.read())
 
 
 def command(*arguments):

@@ -25,7 +25,7 @@ def test_one_worker_and_two_write_identical_files(tmp_path, monkeypatch, kind):
     monkeypatch.setattr("faceindex.execution.rows._BLOCK_ROWS", 700)
     labels = np.random.default_rng(0).integers(2000, size=9000)
     if kind == "vectors":
-        monkeypatch.setattr("faceindex.stages.pca._FLOAT_GROUP", 1400)
+        monkeypatch.setattr("faceindex.stages.pca._TASK_ROWS", 1400)
         source, options = group(tmp_path / "source", labels, vectors=clusters(labels, 60)), {}
     else:
         images = draw_faces(labels, np.arange(9000), QUICK["size"])
@@ -129,7 +129,7 @@ def test_a_worker_that_cannot_do_the_job_is_named(tmp_path):
             pytest.raises(faceindex.ClusterError) as error,
         ):
             faceindex.build("/proc/self/cwd/photos", tmp_path / "index", client=client)
-        assert f"worker {address} cannot reach /proc/self/cwd/photos/" in str(error.value)
+        assert f"worker {address} cannot reach /proc/self/cwd/photos" in str(error.value)
         client.run(exec, "import faceindex.version; faceindex.version.__version__ = '0.0'")
         with pytest.raises(faceindex.ClusterError, match=f"worker {address} has faceindex 0.0"):
             faceindex.build(tmp_path / "photos", tmp_path / "index", client=client)

@@ -4,13 +4,12 @@ import shutil
 import unicodedata
 
 import numpy as np
-import pyarrow.parquet as pq
 import pytest
 
 import faceindex
 from faceindex import InputError
 from faceindex.store.objects import Store
-from tests.support import QUICK, SIZE, clusters, face, files, group, photos, rows, save
+from tests.support import QUICK, SIZE, clusters, face, files, group, holds, photos, rows, save
 
 FULL = (64, 96)
 
@@ -25,16 +24,6 @@ def source(tmp_path):
     folder = photos(tmp_path / "photos")
     (folder / "p3").rename(folder / "Alice")
     return folder
-
-
-def holds(url, trace):
-    """Whether any file of the index has these bytes, with its tables unpacked."""
-    tables = [
-        str(pq.read_table(url / name).to_pylist()).encode()
-        for name in files(url)
-        if name.endswith(".parquet")
-    ]
-    return any(trace in data for data in [*files(url).values(), *tables])
 
 
 def test_copies_under_any_name_go_and_so_does_the_model(source, url):
@@ -71,7 +60,7 @@ def test_typed_dimensions_shrink_and_with_too_little_left_the_model_goes(source,
     assert faceindex.remove(url, subject="Alice").info()["code_length"] == 6
     index = faceindex.remove(url, subject=[f"p{n}" for n in (0, 1, 2, 4, 5, 6, 7)], id="p0/0.png")
     assert index.changes["model_dropped"] and len(index) == 0
-    assert {name.split("/")[0] for name in files(url)} == {"manifests"}
+    assert {name.split("/")[0] for name in files(url) if not name.endswith("zarr.json")} == {"manifests"}
     assert len(faceindex.build(photos(source, range(10, 14)), url, **QUICK)) == 16
 
 
@@ -159,7 +148,7 @@ def test_every_spelling_of_a_name_is_one_person(source, url, monkeypatch, typed,
         save(source / name / "0.png", face(20, shot))
     with monkeypatch.context() as patch:
         if released:  # 0.1.0 stored names as they were written.
-            patch.setattr("faceindex.sources.kinds.canonical_names", lambda names: names)
+            patch.setattr("faceindex.stages.listing.with_canonical_subjects", lambda entries: entries)
         assert faceindex.build(source, url, **QUICK).info()["subjects"] == 9
     assert len({row["subject"] for row in rows(url).values()}) == (13 if released else 9)
     assert faceindex.remove(url, subject=typed).changes["removed"] == 5

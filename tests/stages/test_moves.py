@@ -64,6 +64,7 @@ def test_prune_spares_a_mount_point_that_is_empty(source, url, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "stat", mounted)
+        patch.setattr(os, "lstat", mounted)
         faceindex.build(source, url)
         (source / "p1" / "0.png").unlink()
         assert faceindex.build(source, url, prune=True).changes["pruned"] == 1

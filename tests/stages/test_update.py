@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import zarr
 
 import faceindex
 from faceindex import DamagedIndexError, Index, InputError
@@ -72,14 +71,6 @@ def test_the_stages_one_by_one_give_what_build_gives(build, source, url, tmp_pat
     assert rows(staged) == rows(url)
 
 
-def test_zarr_itself_reads_the_images(build, url):
-    build(**QUICK)
-    (array,) = (url / "images").iterdir()
-    assert np.array_equal(
-        zarr.open_array(array, mode="r")[:], [face(s, i) for s in range(8) for i in range(4)]
-    )
-
-
 def test_a_rerun_does_nothing_and_a_change_redoes_only_what_it_affects(build, source, url, work, client):
     (source / "p0" / "broken.png").write_bytes(b"")
     build()
@@ -95,7 +86,9 @@ def test_a_rerun_does_nothing_and_a_change_redoes_only_what_it_affects(build, so
     index = build()
     assert (index.changes["added"], index.info()["rejected"], work["described"]) == (1, 0, 33)
     assert build(size="32x32").changes["replaced"] == 33
-    assert build(preset="paper").info()["descriptor"] == "pixels" and not files(url / "descriptors")
+    assert build(preset="paper").info()["descriptor"] == "pixels" and list(files(url / "descriptors")) == [
+        "zarr.json"
+    ]
 
 
 def test_only_prune_deletes_and_no_source_empties_an_index(build, source, url):
@@ -257,15 +250,17 @@ def test_every_damaged_object_is_named(build, url, client, harm):
     uses |= dict.fromkeys(
         ("catalogs", "descriptors", "models"), lambda url: faceindex.evaluate(url, client=client)
     )
+    uses["keys"] = lambda url: faceindex.remove(url, subject="p0", client=client)
     for name, data in files(url).items():
-        folder, entry = name.split("/")[:2]
-        if folder == "manifests" and harm == "delete":
+        folder, entry = ["", *name.split("/")][-2:] if name == "zarr.json" else name.split("/")[:2]
+        if folder == "manifests" and (harm == "delete" or entry == "latest"):
             continue
         middle = len(data) // 2
         (url / name).write_bytes(data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :])
         if harm == "delete":
             (url / name).unlink()
-        for use in (faceindex.verify, uses.get(folder, faceindex.info)):
+        # Zarr's metadata is for other programs: we know it from the snapshot.
+        for use in [faceindex.verify] + [uses.get(folder, faceindex.info)] * (not name.endswith("zarr.json")):
             with pytest.raises(
                 DamagedIndexError, match=f"{entry} is {'missing' if harm == 'delete' else 'damaged'}"
             ):
@@ -277,7 +272,8 @@ def test_every_damaged_object_is_named(build, url, client, harm):
 def test_encode_makes_damaged_codes_again(build, url, client):
     build(**QUICK)
     before = rows(url)
-    next((url / "codes").iterdir()).write_bytes(b"junk")
+    for file in (next((url / "codes").iterdir()), url / "zarr.json", url / "manifests" / "latest"):
+        file.write_bytes(b"junk")
     faceindex.encode(url, client=client)
     assert rows(url) == before and faceindex.verify(url)["ok"]
 

@@ -1,15 +1,18 @@
 """What a release stored opens, whole, in every later one. Each zip holds a small index of synthetic faces."""
 
+import json
 import shutil
 from pathlib import Path
 
 import cv2
+import fsspec
 import numpy as np
 import pytest
 
 import faceindex
+from faceindex.paths import write_bytes
 from faceindex.store.snapshot import FORMAT
-from tests.support import photos, rows
+from tests.support import files, photos, rows
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
@@ -29,3 +32,63 @@ def test_a_stored_index_still_answers_and_takes_changes(version, tmp_path, clien
     assert faceindex.remove(url, subject="p0", keep_model=True, client=client).changes["trained_on"]
     assert rows(url)["p2/0.png"] == stored["p2/0.png"]
     assert len(faceindex.fit(url, client=client)) == faceindex.evaluate(url, client=client)["probes"] == 12
+
+
+KINDS = ["carried", "detect", "erased", "vectors"]
+
+
+@pytest.fixture(params=KINDS)
+def released(request, tmp_path):
+    """An index that 0.1.0 built from a source in memory, with the source restored, and 0.1.0's answers."""
+    shutil.unpack_archive(Path(__file__).with_name("format-1-kinds.zip"), tmp_path)
+    folder = tmp_path / request.param
+    for name, data in files(folder / "sources").items():
+        write_bytes(f"memory:///{request.param}/{name}", data)
+    yield folder / "index", json.loads((folder / "answers.json").read_text())
+    fsspec.filesystem("memory").rm(f"/{request.param}", recursive=True)
+
+
+def assert_same_answers(url, answers):
+    index, evaluation = faceindex.Index.open(url), faceindex.evaluate(url, as_indexed=True)
+    codes = [row["code"] for _, row in sorted(rows(url).items())[:3]]
+    assert answers["info"].items() <= index.info().items()
+    assert index.search_codes(codes, k=5).to_pylist() == answers["matches"]
+    found = [[a["decision"], a["subject"]] for a in index.identify(answers["source"]) if "error" not in a]
+    assert found == answers["decisions"]
+    assert (evaluation["cmc"], evaluation["eer"]) == (answers["cmc"], answers["eer"])
+    assert faceindex.verify(url)["ok"]
+
+
+def test_format_1_gives_its_answers_before_and_after_its_first_write(released):
+    url, answers = released
+    before, stored, old = files(url), rows(url), faceindex.Index.open(url)
+    faces, catalog = old.faces.compute(), old.catalog
+    assert_same_answers(url, answers)
+    assert files(url) == before and faceindex.info(url)["format"] == 1
+    new = faceindex.encode(url)
+    assert new.info()["format"] == FORMAT and rows(url) == stored
+    assert np.array_equal(new.faces.compute(), faces) and new.catalog == catalog
+    assert_same_answers(url, answers)
+    assert not any(name in files(url) for name in before if name.startswith(("images", "catalogs")))
+
+
+@pytest.mark.parametrize("write", ["build", "add", "fit", "remove", "remove an id"])
+def test_format_1_takes_every_write(released, write):
+    url, answers = released
+    source, stored = answers["source"], rows(url)
+    first = min(stored)
+    if write in ("build", "add"):
+        changes = getattr(faceindex, write)(source, url).changes
+        assert (changes["added"], changes["replaced"]) == (0, 0)
+        assert changes["kept_out"] == 3 * ("erased" in source)
+    elif write == "fit":
+        faceindex.fit(url, method="eigenfaces")
+    else:
+        asked = {"subject": stored[first]["subject"]} if write == "remove" else {"id": first}
+        assert faceindex.remove(url, **asked).changes["trained_on"]
+        stored = {name: row for name, row in stored.items() if not asked.items() <= row.items()}
+    assert rows(url).keys() == stored.keys()
+    assert all(row | {"code": 0} == stored[name] | {"code": 0} for name, row in rows(url).items())
+    assert faceindex.verify(url)["ok"] and faceindex.info(url)["subjects"] == len(
+        {r["subject"] for r in stored.values()}
+    )

@@ -12,12 +12,13 @@ from botocore.exceptions import ClientError
 from s3fs import S3FileSystem
 from s3fs.errors import translate_boto_error
 
-from faceindex import ConflictError, DamagedIndexError, InputError
+from faceindex import ConflictError, InputError
 from faceindex.store import transaction as transaction_module
-from faceindex.store.arrays import read_array, write_array
-from faceindex.store.objects import CATALOGS, CODES, IMAGES, Staging, Store
+from faceindex.store.arrays import write_array
+from faceindex.store.objects import CATALOGS, CODES, IMAGES, Store
 from faceindex.store.snapshot import Segment, Snapshot, consistently, generations, latest, snapshot_name
-from faceindex.store.transaction import Transaction, tidy
+from faceindex.store.tidy import tidy
+from faceindex.store.transaction import Transaction
 from tests.support import files
 
 
@@ -27,13 +28,15 @@ def store(place):
 
 
 def stage_segment(staging, text):
-    images = write_array(staging, IMAGES, np.frombuffer(text, np.uint8).reshape(1, 1, -1))
+    images = write_array(staging, IMAGES, "face", np.frombuffer(text, np.uint8).reshape(1, 1, -1))
     return Segment(
         1,
-        "source",
+        0,
+        ((1, 1),),
         None,
-        images,
+        "",
         staging.write(CATALOGS, "parquet", text),
+        images,
         None,
         staging.write(CODES, "parquet", text),
     )
@@ -46,17 +49,6 @@ def replace_all(store, text):
 
 def published(store):
     return list(files(store.locate(CODES)).values())
-
-
-@pytest.mark.parametrize(
-    "array", [np.zeros((3, 4, 5), np.uint8), np.arange(6, dtype=np.float32).reshape(2, 3)]
-)
-def test_arrays_come_back_and_black_is_not_missing(store, array):
-    name = write_array(Staging(store, 1), IMAGES, array)
-    assert np.array_equal(read_array(store, name), array)
-    store.delete(f"{name}/c")
-    with pytest.raises(DamagedIndexError, match="is missing"):
-        read_array(store, name)
 
 
 def test_a_commit_leaves_only_what_it_names(store):
@@ -111,7 +103,7 @@ def test_a_reader_follows_a_commit_that_takes_its_objects(store):
 
 def test_an_interrupted_move_is_read_through_and_then_finished(store, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "publish", lambda *_: None)
+        patch.setattr("faceindex.store.transaction.tidy", lambda *_: None)
         snapshot = replace_all(store, b"staged")
     assert published(store) == [] and store.read(snapshot.segments[0].codes) == [b"staged"]
     with Transaction(store):
@@ -122,8 +114,8 @@ def test_what_is_no_index_or_is_too_new_is_named(store):
     with pytest.raises(InputError, match="is not an index"):
         latest(store)
     assert not files(store.url)
-    store.put(snapshot_name(1), json.dumps({"format": 2, "anything": "else"}).encode(), 1)
-    with pytest.raises(InputError, match="newer format 2: upgrade"):
+    store.put(snapshot_name(1), json.dumps({"format": 3, "anything": "else"}).encode(), 1)
+    with pytest.raises(InputError, match="newer format 3: upgrade"):
         Transaction(store, create=True)
 
 

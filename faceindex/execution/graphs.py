@@ -1,0 +1,69 @@
+"""Making tasks, in graphs of bounded size."""
+
+import itertools
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import dask
+from dask.delayed import Delayed
+from dask.utils import funcname
+
+PASS_TASKS = 1024  # The most that one pass over the rows is cut into. With more rows, tasks grow.
+WINDOW_TASKS = 4096  # Tasks that share no work go to the scheduler about so many at a time.
+Item = TypeVar("Item")
+
+
+def task(function: Callable[..., Any], *arguments: Any, named: Callable[..., Any] | None = None) -> Any:
+    """A call with a key of its own. Keys hashed from the arguments would outlive a changed file.
+
+    Dashboards and errors show the name of the function, or of the one `named` that it only wraps.
+    """
+    return dask.delayed(function)(*arguments, dask_key_name=f"{funcname(named or function)}-{uuid.uuid4()}")
+
+
+def shared(value: Any) -> Delayed:
+    """A large argument of many tasks, which then travels to each worker once."""
+    return dask.delayed(value, name=f"shared-{uuid.uuid4().hex}", traverse=False)
+
+
+def batched(items: Sequence[Item], size: int) -> list[list[Item]]:
+    return [list(items[start : start + size]) for start in range(0, len(items), size)]
+
+
+def tree_reduce(merge: Callable[[list[Any]], Any], parts: Sequence[Delayed], fan_in: int = 8) -> Delayed:
+    """Merge as a tree whose shape depends on the number of parts alone."""
+    while len(parts) > 1:
+        parts = [task(merge, few) if few[1:] else few[0] for few in batched(parts, fan_in)]
+    return parts[0]
+
+
+def runs(sizes: Sequence[int], most: float) -> list[slice]:
+    """Consecutive items, in runs whose sizes add up to at most so much if a run's first item allows."""
+    starts, total = [0], 0
+    for place, size in enumerate(sizes):
+        if total and total + size > most:
+            starts.append(place)
+            total = 0
+        total += size
+    return list(itertools.starmap(slice, itertools.pairwise([*starts, len(sizes)]))) if len(sizes) else []
+
+
+def bundles(sizes: Sequence[int], least: int = 0, count: int = PASS_TASKS) -> list[slice]:
+    """At most `count` runs. Items are bundled up to a size of `least`, or more where need be."""
+    most = max(least, sum(sizes) / count if len(sizes) > count else 0)
+    while len(found := runs(sizes, most)) > count:
+        most *= 1.25
+    return found
+
+
+def windows(tasks: Iterable[Delayed]) -> Iterator[list[Delayed]]:
+    """Tasks in runs, each of which makes a graph of bounded size. None is asked for before its turn."""
+    window, size = [], 0
+    for each in tasks:
+        window.append(each)
+        if (size := size + len(each.dask)) >= WINDOW_TASKS:
+            yield window
+            window, size = [], 0
+    if window:
+        yield window

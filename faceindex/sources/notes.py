@@ -1,0 +1,21 @@
+"""What listing finds out besides the entries. Each part takes its own notes, and they add up."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Notes:
+    counts: Counter[Any] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)  # For messages. The first part's is kept.
+    warnings: list[str] = field(default_factory=list)
+    vector_length: int | None = None
+    synthetic: bool = False
+
+    def add(self, later: "Notes") -> None:
+        self.counts.update(later.counts)
+        self.examples = later.examples | self.examples
+        self.warnings += [warning for warning in later.warnings if warning not in self.warnings]
+        self.vector_length = self.vector_length or later.vector_length
+        self.synthetic |= later.synthetic

@@ -1,0 +1,65 @@
+"""`--include`, `--exclude` and `--subject-pattern`: applied to each part of a source, and judged over all."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from faceindex.errors import InputError
+from faceindex.settings import Selection
+from faceindex.sources.notes import Notes
+
+
+def _filters(selection: Selection) -> list[tuple[str, tuple[str, ...]]]:
+    return [pair for pair in (("include", selection.include), ("exclude", selection.exclude)) if pair[1]]
+
+
+def select(names: Sequence[str], selection: Selection, notes: Notes) -> Sequence[int]:
+    """The positions of the names that `--include` and `--exclude` keep."""
+    kept: Sequence[int] = range(len(names))
+    notes.counts["listed"] += len(names)
+    notes.examples |= {"listed": names[0]} if names else {}
+    for option, globs in _filters(selection):
+        notes.counts.update({(option, glob): any(map(_matcher(glob), names)) for glob in globs})
+        matches = _matcher(*globs)
+        kept = [i for i in kept if bool(matches(names[i])) == (option == "include")]
+        notes.counts[option] += len(kept)
+    return kept
+
+
+def unselected(ids: Sequence[str], kept: Sequence[int], selection: Selection) -> list[str]:
+    left_out = np.setdiff1d(np.arange(len(ids)), kept, True).tolist() if len(kept) < len(ids) else []
+    return [selection.id_prefix + ids[i] for i in left_out]
+
+
+def _matcher(*globs: str) -> Callable[[str], Any]:
+    # `*` crosses folders already, and `**/` may also stand for no folder.
+    forms = {form for glob in globs for form in (glob, glob.replace("**/", ""))}
+    return re.compile("|".join(fnmatch.translate(form.removeprefix("./")) for form in forms)).match
+
+
+def match_subjects(names: Sequence[str], pattern: str, notes: Notes) -> list[str | None]:
+    """Group 1 of `--subject-pattern` in each name. A name that does not match is unlabelled."""
+    subjects = [(match[1] or None) if match else None for match in map(re.compile(pattern).search, names)]
+    missed = subjects.count(None)
+    notes.counts.update(matched=len(names) - missed, unmatched=missed)
+    notes.examples |= {"unmatched": names[subjects.index(None)]} if missed else {}
+    return subjects
+
+
+def check_selection(url: str, selection: Selection, notes: Notes) -> None:
+    """Refuse what leaves nothing, and add warnings to the notes."""
+    like = f"look like {notes.examples['listed']!r}"
+    for option, globs in _filters(selection):
+        idle = [glob for glob in globs if not notes.counts[option, glob]]
+        notes.warnings += [f"--{option} {glob} matches nothing: paths {like}" for glob in idle]
+        if not notes.counts[option]:
+            raise InputError(f"--{option} leaves no image of {url}: paths {like}")
+    if missed := notes.counts["unmatched"]:
+        example = notes.examples["unmatched"]
+        if not notes.counts["matched"]:
+            pattern = selection.subject_pattern
+            raise InputError(f"--subject-pattern {pattern} matches no path: they look like {example!r}")
+        notes.warnings.append(f"--subject-pattern leaves {missed:,} without a subject, such as {example!r}")

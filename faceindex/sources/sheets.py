@@ -1,0 +1,70 @@
+"""A CSV or Parquet file's cells, a span of rows at a time."""
+
+import io
+from collections.abc import Sequence
+from typing import IO, Any, NamedTuple
+
+import pyarrow as pa
+
+from faceindex.errors import InputError
+from faceindex.paths import unsigned
+from faceindex.sources import files
+from faceindex.sources.spreadsheet import CsvSpan, cut_csv, read_csv
+
+_ROW_BYTES = 64  # A file of no more for each row that was asked for is fetched in one request.
+
+
+class Cells(NamedTuple):
+    header: list[str]
+    columns: list[pa.ChunkedArray]
+    rows: Sequence[int]  # As the user counts them.
+    separator: str = ","
+
+
+def read_cells(url: str, span: Any, rows: int) -> tuple[Cells, list[Any]]:
+    """A span's cells. Without one: the file's first rows, and spans for the rest."""
+    small = span is None and files.statuses([url])[0].size <= rows * _ROW_BYTES
+    name = unsigned(url)
+    with io.BytesIO(files.read(url)) if small else files.open_file(url) as file:
+        if isinstance(span, range) or (span is None and file.read(4) == b"PAR1"):
+            return _read_parquet(file, name, span, rows)
+        if span is not None or small:
+            return _read_csv(file, name, span or CsvSpan(b"", 0, -1, 0)), []
+        file.seek(0)
+        span, *rest = cut_csv(file, name, rows)
+    return read_cells(url, span, rows)[0], rest
+
+
+def _read_csv(file: IO[bytes], name: str, span: CsvSpan) -> Cells:
+    file.seek(span.start)
+    header, cells, lines, separator = read_csv(
+        span.header + file.read(span.stop - span.start), name, span.skipped
+    )
+    columns = [pa.chunked_array([[cell or None for cell in column]], pa.string()) for column in cells]
+    return Cells(header, columns, lines, separator)
+
+
+def _read_parquet(file: IO[bytes], name: str, span: range | None, rows: int) -> tuple[Cells, list[range]]:
+    import pyarrow.parquet as pq
+
+    try:
+        parquet = pq.ParquetFile(file)
+        count, batches, start = parquet.metadata.num_rows, [], 0
+        spans = [range(first, min(first + rows, count)) for first in range(0, count or 1, rows)]
+        span, *rest = spans if span is None else [span]
+        for group in range(parquet.num_row_groups):
+            stop = start + parquet.metadata.row_group(group).num_rows
+            wanted = start < span.stop and stop > span.start
+            for batch in parquet.iter_batches(rows, [group], use_threads=False) if wanted else ():
+                if start + len(batch) > span.start:
+                    batches.append(batch[max(span.start - start, 0) : span.stop - start])
+                if (start := start + len(batch)) >= span.stop:
+                    break
+            start = stop
+        table = pa.Table.from_batches(batches, parquet.schema_arrow)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{name} is a truncated or damaged Parquet file") from error
+    # Arrow cannot reorder a column of views.
+    plain = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
+    table = table.cast(pa.schema((field.name, plain.get(field.type, field.type)) for field in table.schema))
+    return Cells(table.column_names, table.columns, range(span.start + 1, span.stop + 1)), rest

@@ -1,0 +1,156 @@
+"""From listed entries to stored segments, a piece at a time, with a checkpoint for each."""
+
+import base64
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from dask.delayed import Delayed
+
+from faceindex.errors import ConflictError
+from faceindex.execution.graphs import shared, task
+from faceindex.execution.shuffle import compact, expand
+from faceindex.settings import Alignment
+from faceindex.sources import REJECT_SCHEMA, Loaded, kind_of, load
+from faceindex.sources.entries import CONTENT, DIGEST, ENTRY_KEY, ID_KEY, SUBJECT_KEY, without_signatures
+from faceindex.stages.draft import Draft
+from faceindex.stages.listing import Listed, Packed, within
+from faceindex.stages.read import batches
+from faceindex.store.catalog import complete, read_catalog, relative
+from faceindex.store.checkpoints import checkpoint_name, read_checkpoint, write_checkpoint
+from faceindex.store.faces import write_segment
+from faceindex.store.keys import content_marks, is_marked, marks_of
+from faceindex.store.objects import Staging, Store, digest
+from faceindex.store.snapshot import Segment, has_successor, latest
+from faceindex.store.tables import from_parquet, to_parquet
+
+Result = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Enrolled:
+    segments: tuple[Segment, ...]
+    rejects: Delayed  # Their table.
+    rejected: int
+    skipped: int
+    kept_out: int
+
+
+class _Job(NamedTuple):
+    staging: Staging
+    base: int  # The generation that it started from,
+    erased: np.ndarray  # and that one's marks.
+    barred: np.ndarray  # The same, unless the erased may come back.
+    url: str
+    source: int
+    alignment: Alignment
+
+
+class _Piece(NamedTuple):
+    number: int
+    rows: np.ndarray | range
+
+
+def _entries(packed: Packed, expected: str, piece: _Piece) -> pa.Table:
+    return packed.checked(expected).piece(piece.number).take(expand(piece.rows))
+
+
+def _plan(packed: Packed, expected: str, pieces: list[_Piece], job: _Job) -> list[tuple[str, list[slice]]]:
+    """Each piece's checkpoint, and its batches."""
+    plans = []
+    for entries in (_entries(packed, expected, piece) for piece in pieces):
+        name = checkpoint_name(
+            job.staging, job.source, job.alignment, entries[ENTRY_KEY].to_numpy().tobytes()
+        )
+        plans.append((name, batches(entries, job.alignment)))
+    return plans
+
+
+def _load(entries: pa.Table, batch: slice, job: _Job) -> Loaded:
+    # `take` copies: a slice would travel with the whole table's buffers.
+    return load(entries.take(np.arange(batch.start, batch.stop)), job.alignment)
+
+
+def _store(job: _Job, checkpoint: str, loaded: list[Loaded]) -> Result:
+    # An erased photo is known by its content, so it has to be read. It is never written.
+    masks = [~is_marked(content_marks(batch.entries), job.barred) for batch in loaded]
+    faces = pa.concat_tables([batch.entries for batch in loaded]).filter(np.concatenate(masks))
+    rejects = pa.concat_tables([batch.rejects for batch in loaded])
+    result: Result = {
+        "segment": None,
+        "rejects": base64.b64encode(to_parquet(rejects)).decode() if len(rejects) else None,
+        "rejected": len(rejects),
+        "skipped": sum(batch.skipped for batch in loaded),
+        "kept_out": sum(map(len, masks)) - len(faces),
+        "barred": digest(job.barred.tobytes()),
+    }
+    if len(faces):
+        _check_for_erasure(job, faces)
+        data = [b.data if mask.all() else b.data[mask] for b, mask in zip(loaded, masks, strict=True)]
+        aspect = kind_of(faces).aspect(faces, job.alignment)
+        catalog = complete(relative(without_signatures(faces), job.url), job.source)
+        result["segment"] = segment = write_segment(job.staging, aspect, data, catalog)
+        if not any(batch.doubtful for batch in loaded):
+            write_checkpoint(job.staging, checkpoint, result, segment.objects())
+    return result
+
+
+def _check_for_erasure(job: _Job, faces: pa.Table) -> None:
+    """A job outlasts other writers' commits, but must not store whom one of them has erased."""
+    if has_successor(job.staging.store, job.base):
+        newly = np.setdiff1d(np.array(latest(job.staging.store).erased, np.int64), job.erased)
+        if is_marked(marks_of(faces, ID_KEY, SUBJECT_KEY, DIGEST, CONTENT), newly).any():
+            raise ConflictError("someone whom this job reads has just been erased")
+
+
+def _resumed(store: Store, name: str, job: _Job) -> Result | None:
+    if result := read_checkpoint(store, name):
+        result["segment"] = segment = Segment.from_json(result["segment"])
+        if result["barred"] != digest(job.barred.tobytes()):
+            marks = content_marks(read_catalog(store, segment, [DIGEST, CONTENT]))
+            return None if result["kept_out"] or is_marked(marks, job.barred).any() else result
+    return result
+
+
+def _rejects(packed: list[str]) -> pa.Table:
+    tables = (from_parquet(base64.b64decode(text)) for text in packed)
+    return pa.concat_tables([REJECT_SCHEMA.empty_table(), *tables]).combine_chunks()
+
+
+def enrol(draft: Draft, url: str, listed: Listed, places: np.ndarray | None, readmit: bool) -> Enrolled:
+    """Read and store the entries at these sorted places, or all."""
+    runner, snapshot, erased = draft.runner, draft.snapshot, np.array(draft.snapshot.erased, np.int64)
+    barred, source = erased[:0] if readmit else erased, snapshot.sources[url].key
+    job = shared(
+        _Job(draft.reading, snapshot.generation, erased, barred, url, source, draft.alignment_of(url))
+    )
+    work = []
+    for part, outline, start in listed.each():
+        rows = np.arange(outline.rows) if places is None else within(places, start, outline.rows)
+        cut = [within(rows, first, outline.step) for first in range(0, outline.rows, outline.step)]
+        if pieces := [_Piece(number, compact(own)) for number, own in enumerate(cut) if len(own)]:
+            work.append((part, outline.digest, pieces))
+    plans = runner.compute([task(_plan, *each, job) for each in work])
+    steps = {
+        name: (part, expected, piece, cuts)
+        for (part, expected, pieces), plan in zip(work, plans, strict=True)
+        for piece, (name, cuts) in zip(pieces, plan, strict=True)
+    }
+    done = draft.resume(list(steps), _resumed, job)
+    todo = {name: step for name, step in steps.items() if name not in done}
+
+    def tasks() -> Iterator[Delayed]:
+        for name, (*piece, cuts) in todo.items():
+            entries = task(_entries, *piece)
+            yield task(_store, job, name, [task(_load, entries, batch, job, named=load) for batch in cuts])
+
+    sizes = [len(piece.rows) for _, _, piece, _ in todo.values()]
+    done |= dict(zip(todo, runner.each(tasks(), "Reading", sizes, "images"), strict=True))
+    results = [done[name] for name in steps]
+    return Enrolled(
+        tuple(result["segment"] for result in results if result["segment"]),
+        task(_rejects, [result["rejects"] for result in results if result["rejects"]]),
+        *(sum(result[count] for result in results) for count in ("rejected", "skipped", "kept_out")),
+    )

@@ -1,0 +1,148 @@
+"""An index's catalog, as the workers read it. The client gets numbers, or the few rows that it asks for."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from faceindex.execution.graphs import batched, runs, task
+from faceindex.execution.runner import Runner
+from faceindex.execution.tables import PLACE, Tables, numbered
+from faceindex.sources.entries import CONTENT, DIGEST, ID_KEY, SOURCE_KEY, STAMP_KEY, SUBJECT_KEY
+from faceindex.store.arrays import Array
+from faceindex.store.catalog import located, read_catalog
+from faceindex.store.faces import by_segment
+from faceindex.store.keys import marks_of
+from faceindex.store.objects import Store
+from faceindex.store.runs import RUN_ROWS, SLOTS, held_marks, look_up
+from faceindex.store.snapshot import Segment, Snapshot
+
+FINDABLE = (ID_KEY, SUBJECT_KEY, STAMP_KEY, DIGEST, CONTENT)  # The keys that runs hold.
+FEW_ROWS = 500_000  # To look up the keys of more would cost as much as to read every catalog.
+_RUNS_A_TASK = 4
+
+
+def _read(
+    store: Store, segment: Segment, start: int, columns: Sequence[str] | None, rows: Any, urls: dict[int, str]
+) -> pa.Table:
+    table = numbered(read_catalog(store, segment, columns), start)
+    table = table if rows is None else table.take(rows)
+    return located(table, urls) if "_location" in table.column_names else table
+
+
+def _slots(store: Store, runs: list[Array], marks: np.ndarray) -> list[set[int]]:
+    return store.overlapped(lambda run: set(look_up(store, run, marks)[1].tolist()), runs)
+
+
+def _marks(table: pa.Table, columns: Sequence[str]) -> np.ndarray:
+    return np.unique(marks_of(table, *columns))
+
+
+def _union(parts: list[np.ndarray]) -> np.ndarray:
+    return np.setdiff1d(np.concatenate([np.empty(0, np.int64), *parts]), 0)
+
+
+def marks_in(tables: Tables, columns: Sequence[str]) -> Any:
+    """A task: the different marks in these columns, sorted."""
+    return task(_union, tables.map(_marks, columns))
+
+
+def run_spans(segments: Sequence[Segment]) -> list[slice]:
+    """The segments that each run is to cover."""
+    return runs([max(segment.rows, RUN_ROWS // SLOTS) for segment in segments], RUN_ROWS)
+
+
+def sorted_places(parts: Iterable[np.ndarray]) -> np.ndarray:
+    places = np.concatenate([np.empty(0, np.int32), *parts], dtype=np.int32)
+    places.sort()
+    return places
+
+
+def _from_sources(table: pa.Table, keys: list[int]) -> np.ndarray:
+    return table[PLACE].filter(pc.is_in(table[SOURCE_KEY], pa.array(keys, pa.uint64()))).to_numpy()
+
+
+def _seen(table: pa.Table, store: Store, runs: tuple[Array, ...]) -> np.ndarray:
+    marks = marks_of(table, DIGEST)[:, 0]
+    return table[PLACE].to_numpy()[np.isin(marks, held_marks(store, runs, marks))]
+
+
+@dataclass(frozen=True)
+class Catalog:
+    runner: Runner
+    store: Store
+    snapshot: Snapshot
+
+    def tables(self, columns: Sequence[str] | None, among: Iterable[int] | None = None) -> Tables:
+        """Of some segments or all, with each row's place in the index."""
+        return self._tables(
+            columns, dict.fromkeys(range(len(self.snapshot.segments)) if among is None else among)
+        )
+
+    def at(self, places: np.ndarray, columns: Sequence[str] | None) -> Tables:
+        """Of the rows at these sorted places."""
+        return self._tables(columns, by_segment(self.snapshot.segments, places))
+
+    def _tables(self, columns: Sequence[str] | None, rows: dict[int, Any]) -> Tables:
+        segments, starts, urls = self.snapshot.segments, self.snapshot.starts, self.snapshot.urls
+        columns = [*columns, SOURCE_KEY] if columns and "_location" in columns else columns
+        blocks = [
+            partial(
+                _read,
+                self.store,
+                (s := segments[i]),
+                starts[i],
+                columns,
+                own,
+                {k: urls[k] for k, _ in s.sources},
+            )
+            for i, own in rows.items()
+        ]
+        return Tables(blocks, [segments[i].rows for i in rows])
+
+    def fetch(self, places: np.ndarray, columns: Sequence[str]) -> pa.Table:
+        """A few rows, in the order given, which must not be none."""
+        wanted, order = np.unique(places, return_inverse=True)
+        parts = self.store.overlapped(lambda read: read(), self.at(wanted, columns).blocks)
+        return pa.concat_tables(parts, promote_options="permissive").take(order).select(columns)
+
+    def holding(self, marks: Any) -> list[int]:
+        """The segments that may have a row with one of these sorted, different marks, which may be a task."""
+        runs = list(dict.fromkeys(segment.run for segment in self.snapshot.segments if segment.run))
+        tasks = [task(_slots, self.store, few, marks) for few in batched(runs, _RUNS_A_TASK)]
+        slots = dict(zip(runs, chain.from_iterable(self.runner.compute(tasks)), strict=True))
+        return [i for i, s in enumerate(self.snapshot.segments) if not s.run or s.slot in slots[s.run]]
+
+    def sharing(self, others: Tables, columns: Sequence[str]) -> Sequence[int]:
+        """The segments that may share a key in these columns with the other rows."""
+        if len(others) > FEW_ROWS:
+            return range(len(self.snapshot.segments))
+        return self.holding(marks_in(others, columns))
+
+    def with_sources(self, keys: Iterable[int]) -> list[int]:
+        """The segments that have rows of these sources."""
+        wanted = set(keys)
+        return [i for i, s in enumerate(self.snapshot.segments) if any(key in wanted for key, _ in s.sources)]
+
+    def rows_of(self, keys: list[int]) -> np.ndarray:
+        """The places of these sources' rows."""
+        return sorted_places(
+            self.runner.compute(self.tables([SOURCE_KEY], self.with_sources(keys)).map(_from_sources, keys))
+        )
+
+    def trained(self, among: Sequence[int] | None = None) -> np.ndarray:
+        """Whether each row's pixels were in the model's training set. Only those segments need be right."""
+        segments, fit = self.snapshot.segments, self.snapshot.fit
+        assert fit
+        flags = np.repeat(np.array([s.trained for s in segments], bool), [s.rows for s in segments])
+        later = [i for i in (range(len(segments)) if among is None else among) if not segments[i].trained]
+        for places in self.runner.compute(
+            self.tables([DIGEST], later).map(_seen, self.store, fit.training_set)
+        ):
+            flags[places] = True
+        return flags
