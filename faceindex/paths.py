@@ -4,7 +4,7 @@ import io
 import os
 import re
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from faceindex.errors import InputError
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
 
 Location = str | os.PathLike[str]
-REQUESTS = 16  # In flight at once, for each caller: on S3 each takes tens of milliseconds.
+REQUESTS = 48  # In flight at once, for each caller. S3 takes 30 ms for one, and its client 1 ms.
 
 
 # Parameters of a URL's query that grant access, and those that S3, Google and Azure put beside them.
@@ -71,12 +71,21 @@ def filesystem(location: str) -> "tuple[AbstractFileSystem, str]":
     protocol, path = location.split("://", 1)
     try:
         # A cached listing would hide what other writers do.
-        # Given more than one stream, s3fs asks for a file's size first, and that refusal does not say why.
-        streams = {"max_concurrency": 1} if is_s3(location) else {}
-        system = fsspec.filesystem(protocol, use_listings_cache=False, **streams)
+        system = fsspec.filesystem(
+            protocol, use_listings_cache=False, **_s3_options() if is_s3(location) else {}
+        )
     except (ValueError, ImportError) as error:
         raise InputError(f"cannot open {location}: {error}") from error
     return system, location if protocol in ("http", "https") else path
+
+
+def _s3_options() -> dict[str, Any]:
+    from fsspec.config import conf
+
+    # Given more than one stream, s3fs asks for a file's size first, and that refusal does not say why.
+    # Without a larger pool, only 10 requests are under way in a whole process.
+    pool = {"max_pool_connections": 4 * REQUESTS} | conf.get("s3", {}).get("config_kwargs", {})
+    return {"max_concurrency": 1, "config_kwargs": pool}
 
 
 def read_bytes(location: str, size: int = 0) -> bytes:

@@ -35,14 +35,16 @@ def start(options: Options, rows: int, paths: Sequence[str]) -> Iterator[Runner]
             "--workers and --memory-limit size a local cluster, so they do not go with a scheduler"
         )
 
+    machine = usable_cores(), usable_memory()
+
     def expect(rows: int) -> None:
-        size = local_size(settings, rows, usable_cores(), usable_memory())
+        size = local_size(settings, rows, *machine)
         if size.processes and not runner.client:
             stack.enter_context(_on_cluster(runner, size, None, "", ()))
 
     with one_blas_thread(), contextlib.ExitStack() as stack:
         if client is None and (sized or not address):
-            least = local_size(settings, 0, usable_cores(), usable_memory())
+            least = local_size(settings, 0, *machine)
             runner = stack.enter_context(on_threads(least.threads, least.memory))
             runner.expect = expect
             expect(rows)

@@ -103,5 +103,5 @@ def _sample(people: People, folds: np.ndarray, named: np.ndarray) -> np.ndarray:
     """Seeded rows, from as few folds as hold enough subjects, since each fold costs a refit."""
     subjects = np.cumsum([count_labels(people.labels[named & (folds == f)]) for f in range(STORED, FOLDS)])
     last = STORED + (0 if subjects[0] >= _ENOUGH_UNTRAINED else np.searchsorted(subjects, _ENOUGH_SUBJECTS))
-    rows = np.flatnonzero(named & (folds <= last))
+    rows = rows_where(named & (folds <= last))
     return np.sort(np.random.default_rng(0).permutation(rows)[:_SEARCHES])

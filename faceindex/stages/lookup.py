@@ -32,7 +32,7 @@ def _read(
 ) -> pa.Table:
     table = numbered(read_catalog(store, segment, columns), start)
     table = table if rows is None else table.take(rows)
-    return located(table, urls) if "_location" in table.column_names else table
+    return located(table, urls) if urls else table
 
 
 def _slots(store: Store, runs: list[Array], marks: np.ndarray) -> list[set[int]]:
@@ -89,20 +89,12 @@ class Catalog:
         return self._tables(columns, by_segment(self.snapshot.segments, places))
 
     def _tables(self, columns: Sequence[str] | None, rows: dict[int, Any]) -> Tables:
-        segments, starts, urls = self.snapshot.segments, self.snapshot.starts, self.snapshot.urls
-        columns = [*columns, SOURCE_KEY] if columns and "_location" in columns else columns
-        blocks = [
-            partial(
-                _read,
-                self.store,
-                (s := segments[i]),
-                starts[i],
-                columns,
-                own,
-                {k: urls[k] for k, _ in s.sources},
-            )
-            for i, own in rows.items()
-        ]
+        segments, starts, blocks = self.snapshot.segments, self.snapshot.starts, []
+        urls = self.snapshot.urls if rows and (columns is None or "_location" in columns) else {}
+        columns = [*columns, SOURCE_KEY] if columns and urls else columns
+        for i, own in rows.items():
+            homes = {key: urls[key] for key, _ in segments[i].sources} if urls else {}
+            blocks.append(partial(_read, self.store, segments[i], starts[i], columns, own, homes))
         return Tables(blocks, [segments[i].rows for i in rows])
 
     def fetch(self, places: np.ndarray, columns: Sequence[str]) -> pa.Table:

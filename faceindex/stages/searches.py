@@ -41,13 +41,22 @@ class CodeSet(NamedTuple):
     rows: np.ndarray
 
     def by_subject(self, about: int) -> list[np.ndarray]:
+        if len(self.rows) == len(self.people.labels):
+            return by_subject(self.people.labels, about)
         return [self.rows[group] for group in by_subject(self.people.labels[self.rows], about)]
 
-    def blocks(self, groups: list[np.ndarray]) -> list[Delayed]:
+    def blocks(self, groups: list[np.ndarray], numbered: bool = True) -> list[Delayed]:
+        """Unless `numbered`, nobody asks which rows they hold, and the graph is spared that."""
         blocks = self.codes.regroup(groups).blocks
         labels, duplicates = self.people.labels, self.people.duplicates
         return [
-            task(_code_block, block, labels[rows], duplicates[rows], compact(rows))
+            task(
+                _code_block,
+                block,
+                labels[rows],
+                duplicates[rows],
+                compact(rows) if numbered else range(len(rows)),
+            )
             for block, rows in zip(blocks, groups, strict=True)
         ]
 
@@ -130,10 +139,10 @@ class Searches:
     def __init__(self, runner: Runner, gallery: CodeSet, probes: CodeSet, match: str) -> None:
         self._runner, self._gallery, self._probes, self._match = runner, gallery, probes, match
 
-    def _blocks(self, mates: int = 1) -> _Blocks:
+    def _blocks(self, mates: int = 1, numbered: bool = True) -> _Blocks:
         gallery, probes, count = self._gallery, self._probes, len(self._probes.rows)
         groups = gallery.by_subject(_GALLERY_ROWS)
-        references = [task(References.of, block, self._match) for block in gallery.blocks(groups)]
+        references = [task(References.of, block, self._match) for block in gallery.blocks(groups, numbered)]
         firsts = gallery.people.labels[[group[0] for group in groups[1:]]]
         step = max(
             min(max(count // 16, _PROBE_ROWS[0]), _PROBE_ROWS[1], max(_MATE_VALUES // mates, _PROBE_ROWS[0])),
@@ -223,7 +232,7 @@ class Searches:
 
     def nearest_impostors(self) -> np.ndarray:
         """For each probe, in the order of their rows: the squared distance to the nearest other subject."""
-        blocks = self._blocks()
+        blocks = self._blocks(numbered=False)
 
         def search(block: Delayed) -> Delayed:
             impostors = [task(_impostors, block, each, None, 1) for each in blocks.references]

@@ -77,7 +77,7 @@ class Finished(NamedTuple):
         return json.loads(self.output)
 
 
-def _peak(running):
+def peak_bytes(running):
     """Linux keeps the high-water mark, which sampling could miss."""
     with contextlib.suppress(OSError, TypeError):
         return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{running.pid}/status").read_text())[1])
@@ -97,7 +97,7 @@ def process(*arguments):
                         member.memory_info().rss for member in (running, *running.children(recursive=True))
                     ]
                     total, child = max(total, sum(sizes)), max([child, *sizes[1:]])
-                    client = max(client, _peak(running))
+                    client = max(client, peak_bytes(running))
                 time.sleep(0.1)
         status, end = finish.result()
         if status:

@@ -1,6 +1,6 @@
 """Ten million short vectors on 2 workers of 3 GB: the client's memory, and what a small write costs."""
 
-import shutil
+import os
 from functools import partial
 
 import numpy as np
@@ -13,45 +13,51 @@ WIDTH, SHOTS, STEP = 16, 4, 65_536
 TARGETS = {2_000_000: 1.5, 10_000_000: 3}  # The most that a small write may take, over its time at 100,000.
 
 
-def vector_group(path, count, seed=0, shuffled=False):
+def vector_group(path, count, seed=0, shuffled=False, first=0):
     random, group = np.random.default_rng(seed), zarr.create_group(path, attributes={"synthetic": True})
     subjects = (random.permutation(count) if shuffled else np.arange(count)) // SHOTS
     centres = random.standard_normal((subjects.max() + 1, WIDTH), np.float32)
-    group.create_array("subjects", data=subjects, chunks=(STEP,))
+    group.create_array("subjects", data=first + subjects, chunks=(STEP,))
     vectors = centres[subjects] + 0.3 * random.standard_normal((count, WIDTH), np.float32)
     group.create_array("vectors", data=vectors, chunks=(STEP, WIDTH), compressors=None)
     return path
 
 
-def measure(folder, count, shuffled=False):
-    """The build, and the median seconds of adding one row and of removing one."""
-    index, name = folder / "index", f"vectors-{count}{'-shuffled' * shuffled}"
+def build(folder, count, shuffled):
+    name = f"vectors-{count}{'-shuffled' * shuffled}"
     with made(name, partial(vector_group, count=count, shuffled=shuffled)) as source:
-        build = command("build", source, index, *CLUSTER)
-    assert build.json()["images"] == count
-    adds, removes = [], []
-    for turn in range(1, 6):
-        one = vector_group(folder / f"one-{name}-{turn}", 1, turn)
-        adds.append(command("add", one, index, "--id-prefix", f"{turn}/").seconds)
-        removes.append(command("remove", index, "--id", count // 6 * turn, "--keep-model").seconds)
-    add, remove = np.median(adds), np.median(removes)
-    print(
-        f"  {count:,}{', subjects in no order' * shuffled}: build {build.seconds:.0f} s, the client "
-        f"{build.client_bytes / 1e9:.2f} GB, a worker {build.child_bytes / 1e9:.2f} GB; add {add:.2f} s; "
-        f"remove {remove:.2f} s",
-        flush=True,
-    )
-    shutil.rmtree(index)
-    return build, add, remove
+        built = command("build", source, folder / name, *CLUSTER)
+    assert built.json()["images"] == count
+    return folder / name, built
+
+
+def small_writes(index, count, turn):
+    one = vector_group(index.with_name(f"{index.name}-{turn}"), 1, turn, first=turn)
+    add = command("add", one, index, "--id-prefix", f"{turn}/")
+    return add.seconds, command("remove", index, "--id", count // 8 * turn, "--keep-model").seconds
 
 
 def run():
+    cases = [(100_000, False), (2_000_000, False), (10_000_000, False), (10_000_000, True)]
     with scratch() as folder:
-        small, *base = measure(folder, 100_000)
-        for count, shuffled in ((2_000_000, False), (10_000_000, False), (10_000_000, True)):
-            build, *writes = measure(folder, count, shuffled)
-            each = (build.client_bytes - small.client_bytes) / (count - 100_000)
-            add, remove = np.divide(writes, base)
+        indexes, builds = zip(*(build(folder, *case) for case in cases), strict=True)
+        os.sync()
+        turns = [
+            [small_writes(i, n, turn) for i, (n, _) in zip(indexes, cases, strict=True)]
+            for turn in range(1, 8)
+        ]
+        writes = np.median(turns, axis=0)
+        for (count, shuffled), built, (add, remove) in zip(cases, builds, writes, strict=True):
             print(
-                f"    the client: {each:.0f} bytes a row (80); add {add:.2f}x, remove {remove:.2f}x ({TARGETS[count]}x)"
+                f"  {count:,}{', subjects in no order' * shuffled}: build {built.seconds:.0f} s, the client "
+                f"{built.client_bytes / 1e9:.2f} GB, a worker {built.child_bytes / 1e9:.2f} GB; "
+                f"add {add:.2f} s; remove {remove:.2f} s"
             )
+            if count in TARGETS:
+                each = (built.client_bytes - builds[0].client_bytes) / (count - cases[0][0])
+                ratios = "add {:.2f}x, remove {:.2f}x".format(*(add, remove) / writes[0])
+                print(f"    the client: {each:.0f} bytes a row (80); {ratios} ({TARGETS[count]}x)")
+        probes = vector_group(folder / "probes", 1000, 1, first=1)
+        for label, extra in (("", []), (" --as-indexed", ["--as-indexed"])):
+            done = command("evaluate", indexes[2], "--probes", probes, *extra, *CLUSTER)
+            print(f"  evaluate --probes{label}, 1,000 of enrolled subjects: {done.seconds:.0f} s")

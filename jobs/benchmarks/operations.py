@@ -1,15 +1,12 @@
 """Whole commands at two sizes, 10x apart, on synthetic JPEGs. S3 is a moto server on loopback."""
 
-import logging
-import os
-
 import cv2
 import s3fs
-from moto.server import ThreadedMotoServer
 
 from faceindex.imaging.synthetic import draw_scene
 from jobs.benchmarks.common import command, scratch
 from jobs.benchmarks.libraries import jpeg_folder
+from jobs.benchmarks.requests import s3_server
 
 
 def measure(folder, count):
@@ -39,16 +36,8 @@ def measure(folder, count):
 
 
 def run():
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    os.environ.update(
-        AWS_EC2_METADATA_DISABLED="true", AWS_ACCESS_KEY_ID="dummy", AWS_SECRET_ACCESS_KEY="dummy"
-    )
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    os.environ["AWS_ENDPOINT_URL"] = "http://{}:{}".format(*server.get_host_and_port())
-    with scratch() as folder:
+    with s3_server(), scratch() as folder:
         small, large = (measure(folder / str(count), count) for count in (2_000, 20_000))
-    server.stop()
     print("  seconds for 2,000 images, and for 20,000")
     for name in small:
         print(f"  {name}: {small[name]:.1f}; {large[name]:.1f}")

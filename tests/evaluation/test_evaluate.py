@@ -11,6 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import faceindex
+from faceindex.stages.fitter import Fitter
 from tests.support import QUICK, clusters, face, group, photos, rows, save
 
 
@@ -250,3 +251,28 @@ def test_output_is_csv_if_its_name_says_so(tmp_path):
     assert [float(row["mate_distance"]) for row in table] == pq.read_table(tmp_path / "out.parquet")[
         "mate_distance"
     ].to_pylist()
+
+
+def test_probes_of_a_few_enrolled_people_cost_one_refit(tmp_path, monkeypatch):
+    labels = np.arange(800) // 4
+    vectors = clusters(np.append(labels, np.arange(20)), spread=0.3)
+    faceindex.build(group(tmp_path / "v", labels, vectors=vectors[:800]), tmp_path / "index", preset="paper")
+    left_out, refit = [], Fitter.refit
+    monkeypatch.setattr(Fitter, "refit", lambda *given: left_out.append(~given[1]) or refit(*given))
+    result = faceindex.evaluate(
+        tmp_path / "index", probes=group(tmp_path / "p", range(20), vectors=vectors[800:])
+    )
+    assert result["non_mated"] == 20 and len(left_out) == 1 and np.array_equal(left_out[0], labels < 20)
+
+
+def test_a_sample_of_impostor_pairs_keeps_its_size_over_many_blocks(tmp_path, monkeypatch):
+    labels = np.arange(2400) // 4
+    faceindex.build(group(tmp_path / "v", labels, vectors=clusters(labels)), url := tmp_path / "index")
+    exact = faceindex.evaluate(url, as_indexed=True)
+    for name, value in {"_GALLERY_ROWS": 40, "_PROBE_ROWS": (100, 100), "_PAIRED_BLOCKS": 2}.items():
+        monkeypatch.setattr(f"faceindex.stages.searches.{name}", value)
+    monkeypatch.setattr("faceindex.evaluation.all_probes.EXACT_PAIRS", 0)
+    monkeypatch.setattr("faceindex.evaluation.all_probes.SAMPLED_PAIRS", 600)
+    sampled = faceindex.evaluate(url, as_indexed=True)
+    assert 570 < sampled["pairs"]["impostor"] < 720 and abs(sampled["eer"] - exact["eer"]) < 0.05
+    assert sampled["cmc"] == exact["cmc"]

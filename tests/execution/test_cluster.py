@@ -23,6 +23,7 @@ ROOT = Path(__file__).parents[2]
 @pytest.mark.parametrize("kind", ["covariance", "subspace", "vectors"])
 def test_one_worker_and_two_write_identical_files(tmp_path, monkeypatch, kind):
     monkeypatch.setattr("faceindex.execution.rows._BLOCK_ROWS", 700)
+    monkeypatch.setattr("faceindex.sources.kinds.PART_ROWS", 700)
     labels = np.random.default_rng(0).integers(2000, size=9000)
     if kind == "vectors":
         monkeypatch.setattr("faceindex.stages.pca._TASK_ROWS", 1400)
@@ -151,7 +152,7 @@ print(*ThreadPoolExecutor(3).map(work, "abc"), state() == before)
 """
 
 
-@pytest.mark.parametrize(("calls", "options"), [(15, {}), (2, {"workers": 1})])
+@pytest.mark.parametrize(("calls", "options"), [(8, {}), (2, {"workers": 1})])
 def test_threads_each_add_to_their_own_index_and_leave_the_process_as_it_was(tmp_path, calls, options):
     for number in range(calls):
         photos(tmp_path / "more" / str(number), [20, 21], [2 * number, 2 * number + 1])

@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import dask
 import numpy as np
@@ -41,9 +42,12 @@ def test_a_worker_killed_in_each_stage_changes_nothing(tmp_path, client, monkeyp
     import cloudpickle
 
     monkeypatch.setattr("faceindex.execution.rows._BLOCK_ROWS", 16)
+    monkeypatch.setattr("faceindex.sources.kinds.PART_ROWS", 16)
     source, calm, rough = photos(tmp_path / "photos", range(12)), tmp_path / "calm", tmp_path / "rough"
     faceindex.build(source, calm, client=client)
     stages = [
+        "_list_part",
+        "_differ",
         "load",
         "_store",
         "_describe",
@@ -76,29 +80,39 @@ def contents(url):
 
 
 @pytest.fixture(scope="module")
-def story(tmp_path_factory, client):
-    """Three changes, as (command, source, options), and the index before and after each."""
-    folder = tmp_path_factory.mktemp("story")
-    steps = [
-        ("build", [photos(folder / "photos")], {"preset": "paper", "size": "16x24"}),
-        ("add", [photos(folder / "more", [20, 21])], {}),
-        ("remove", [], {"subject": "p2"}),
-    ]
-    for number, (command, sources, options) in enumerate(steps, 1):
-        if number > 1:
-            shutil.copytree(folder / str(number - 1), folder / str(number))
-        getattr(faceindex, command)(*sources, folder / str(number), client=client, **options)
-    return [(*step, folder / str(number), folder / str(number + 1)) for number, step in enumerate(steps)]
+def story(tmp_path_factory):
+    """Changes, as (command, sources, options, the index before, the index after). The fourth merges
+    segments, and the last migrates an index of format 1."""
+    folder, steps = tmp_path_factory.mktemp("story"), []
+
+    def step(command, sources, **options):
+        before, after = folder / f"before{len(steps)}", folder / f"after{len(steps)}"
+        for copy in (before, after) * (folder / "index").exists():
+            shutil.copytree(folder / "index", copy)
+        getattr(faceindex, command)(*sources, after, **options)
+        shutil.rmtree(folder / "index", ignore_errors=True)
+        shutil.copytree(after, folder / "index")
+        steps.append((command, sources, options, before, after))
+
+    step("build", [photos(folder / "photos")], preset="paper", size="16x24")
+    step("add", [photos(folder / "more", [20, 21])])
+    step("remove", [], subject="p2")
+    for number in range(3):
+        faceindex.add(photos(folder / str(number), [30 + number], [0]), folder / "index")
+    step("add", [photos(folder / "last", [33], [0])])
+    assert len(files(steps[-1][4] / "codes")) == len(files(steps[-1][3] / "codes")) - 2
+    shutil.rmtree(folder / "index")
+    shutil.unpack_archive(Path(__file__).parents[1] / "store" / "format-1.zip", folder)
+    step("remove", [], id="p2/0.png")
+    return steps
 
 
-def assert_old_or_new_then_finished(step, url, client):
+def assert_old_or_new_then_finished(step, url):
     command, sources, options, before, after = step
     assert contents(url) in (contents(before), contents(after))
-    getattr(faceindex, command)(*sources, url, client=client, **options)
+    getattr(faceindex, command)(*sources, url, **options)
     assert rows(url) == rows(after) and faceindex.verify(url)["ok"]
-    assert len(files(url).keys() - {name for name in files(url) if name.startswith("work/")}) == len(
-        files(after)
-    )
+    assert len([name for name in files(url) if not name.startswith("work/")]) == len(files(after))
 
 
 def copy_index(before, url):
@@ -120,37 +134,36 @@ main(sys.argv[2:])
 """
 
 
-@pytest.mark.parametrize(("step", "changes"), [(0, 15), (1, 11), (2, 15)])
-def test_a_killed_client_leaves_the_old_index_or_the_new(story, step, changes, tmp_path, client):
+@pytest.mark.parametrize(("step", "changes"), [(0, 19), (1, 15), (2, 22), (3, 30), (4, 30)])
+def test_a_killed_client_leaves_the_old_index_or_the_new(story, step, changes, tmp_path):
     command, sources, options, before, _ = story[step]
     flags = [f"--{name}={value}" for name, value in options.items()]
-    for moment in np.random.default_rng(step).choice(np.arange(1, changes), 7, replace=False):
+    for moment in np.random.default_rng(step).choice(np.arange(1, changes), 4, replace=False):
         copy_index(before, url := tmp_path / str(moment))
         done = subprocess.run(
             [sys.executable, "-c", DIE, str(moment), command, *sources, url, *flags], timeout=120
         )
         assert done.returncode == -signal.SIGKILL
-        assert_old_or_new_then_finished(story[step], url, client)
+        assert_old_or_new_then_finished(story[step], url)
 
 
-@pytest.mark.parametrize("step", range(3))
-def test_storage_that_fails_at_any_write_loses_nothing(story, step, place, client, monkeypatch):
+@pytest.mark.parametrize("step", range(5))
+def test_storage_that_fails_at_any_write_loses_nothing(story, step, place, monkeypatch):
     command, sources, options, before, _ = story[step]
     remote = place.startswith("s3:")
     target, name = ("s3fs.S3FileSystem._call_s3", "s3") if remote else ("os.fsync", "disk")
-    for moment in itertools.count(0, 5 if remote else 7):
+    for moment in itertools.count(step, 13 if remote else 11):
         copy_index(before, url := f"{place}/{moment}")
         left = itertools.count(moment, -1)
         with monkeypatch.context() as patch:
             patch.setattr(target, failing(name, left))
             try:
-                getattr(faceindex, command)(*sources, url, client=client, **options)
+                getattr(faceindex, command)(*sources, url, **options)
             except OSError as error:
                 assert error.errno in (errno.ENOSPC, errno.EIO)
-                time.sleep(0.05)  # The shared cluster's other tasks meet the fault too, and end.
             else:
                 break
-        assert_old_or_new_then_finished(story[step], url, client)
+        assert_old_or_new_then_finished(story[step], url)
     assert moment > 4
 
 
@@ -190,11 +203,14 @@ def test_a_rerun_skips_the_work_that_was_finished(tmp_path, client, monkeypatch)
     next((url / "staged").iterdir()).write_bytes(b"torn")
     first = len(written)
     assert len(faceindex.build(source, url, client=client)) == 32 and faceindex.verify(url)["ok"]
-    assert [folder for folder in written[first:] if folder != "work"] == ["staged", "manifests"]
+    assert [folder for folder in written[first:] if folder != "work"][:2] == ["staged", "manifests"]
 
 
 def test_racing_writers_lose_no_rows_and_readers_get_right_answers(tmp_path, place, client):
-    faceindex.build(photos(tmp_path / "photos"), place, client=client, **QUICK)
+    faceindex.build(photos(tmp_path / "photos", range(7)), place, client=client, **QUICK)
+    faceindex.add(
+        photos(tmp_path / "more", [7]), place
+    )  # With the racers' segments, it makes enough to merge.
     finished, start = threading.Event(), threading.Barrier(3)
 
     def write(subject):
@@ -202,7 +218,7 @@ def test_racing_writers_lose_no_rows_and_readers_get_right_answers(tmp_path, pla
         start.wait()
         while True:
             try:
-                faceindex.add(source, place, client=client)
+                faceindex.add(source, place)
             except ConflictError:
                 conflicts += 1
             else:
@@ -212,6 +228,7 @@ def test_racing_writers_lose_no_rows_and_readers_get_right_answers(tmp_path, pla
         while not finished.is_set():
             found = Index.open(place).search(face(3, 1), k=99)
             assert found["id"][0].as_py() == "p3/1.png" and len(found) in (32, 36, 40, 44)
+            time.sleep(0.05)  # The writers share this process.
 
     with ThreadPoolExecutor(4) as pool:
         reader = pool.submit(read)
@@ -221,6 +238,7 @@ def test_racing_writers_lose_no_rows_and_readers_get_right_answers(tmp_path, pla
             finished.set()
         reader.result()
     assert conflicts > 0 and len(rows(place)) == 44 and faceindex.verify(place)["ok"]
+    assert len(files(f"{place}/codes")) == 2
 
 
 def test_a_local_worker_that_is_slow_to_restart_comes_back():

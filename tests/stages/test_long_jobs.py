@@ -15,6 +15,7 @@ LONG = range(20, 28)
 @pytest.fixture
 def url(tmp_path, monkeypatch):
     monkeypatch.setattr("faceindex.execution.rows._BLOCK_ROWS", 8)
+    monkeypatch.setattr(update, "recalibrate", lambda draft: None)  # It would describe nothing, slowly.
     faceindex.build(photos(tmp_path / "photos"), tmp_path / "index", size=SIZE)
     photos(tmp_path / "long", LONG), photos(tmp_path / "small", [9], [0])
     return tmp_path / "index"

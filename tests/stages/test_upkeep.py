@@ -81,6 +81,7 @@ def test_any_history_leaves_the_rows_and_counts_of_a_dictionary(tmp_path, monkey
         "sources.kinds.PART_ROWS": 10,
         "stages.upkeep._LOOSE_ROWS": 4,
         "stages.lookup.RUN_ROWS": 20,
+        "stages.update.recalibrate": lambda draft: None,  # It takes most of the time, and changes no row.
     }.items():
         monkeypatch.setattr(f"faceindex.{name}", value)
     random, source, url = np.random.default_rng(seed), photos(tmp_path / "photos"), tmp_path / "index"
