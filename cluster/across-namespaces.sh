@@ -11,7 +11,7 @@ here=$(cd "$(dirname "$0")" && pwd) photos=$(cd "$1" && pwd) net=faceindex-$$ hu
 "$here/make-certs.sh" "$2"
 cd "$2"
 shift 2
-export DASK_ROOT_CONFIG=$here/dask.yaml DASK_CONFIG=$PWD/dask.yaml FACEINDEX_PROGRESS_SECONDS=2
+export DASK_ROOT_CONFIG=$here/dask.yaml DASK_CONFIG=$PWD/dask.yaml FACEINDEX_PROGRESS_SECONDS=0.5
 export AWS_ENDPOINT_URL=http://$hub:8333 AWS_EC2_METADATA_DISABLED=true AWS_DEFAULT_REGION=us-east-1
 export AWS_ACCESS_KEY_ID=trial AWS_SECRET_ACCESS_KEY=$RANDOM$RANDOM$RANDOM no_proxy='*'
 
@@ -19,7 +19,7 @@ hosts=(hub client first late)
 within() { ip netns exec "$net-$1" "${@:2}"; }
 kill_all() { ip netns pids "$net-$1" | xargs --no-run-if-empty kill -KILL; }
 trap 'for host in "${hosts[@]}"; do kill_all "$host" || true; ip netns delete "$net-$host"; done' EXIT
-wait_for() { until "$@" > /dev/null 2>&1; do ((SECONDS < 900)) || exit 1; sleep 0.2; done; }
+wait_for() { until "$@" > /dev/null 2>&1; do ((SECONDS < 180)) || exit 1; sleep 0.2; done; }
 
 for host in "${hosts[@]}"; do
     ip netns add "$net-$host"

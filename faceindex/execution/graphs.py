@@ -3,7 +3,7 @@
 import itertools
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import dask
 from dask.delayed import Delayed
@@ -57,12 +57,20 @@ def bundles(sizes: Sequence[int], least: int = 0, count: int = PASS_TASKS) -> li
     return found
 
 
-def windows(tasks: Iterable[Delayed]) -> Iterator[list[Delayed]]:
+class Counted(NamedTuple):
+    """A task, and the tasks within it whose ending shows progress, with their sizes."""
+
+    whole: Delayed
+    parts: Sequence[Delayed]
+    sizes: Sequence[int]
+
+
+def windows(tasks: Iterable[Counted]) -> Iterator[list[Counted]]:
     """Tasks in runs, each of which makes a graph of bounded size. None is asked for before its turn."""
     window, size = [], 0
     for each in tasks:
         window.append(each)
-        if (size := size + len(each.dask)) >= WINDOW_TASKS:
+        if (size := size + len(each.whole.dask) + len(each.parts)) >= WINDOW_TASKS:
             yield window
             window, size = [], 0
     if window:

@@ -63,7 +63,10 @@ class Progress:
     def line(self) -> str | None:
         if not (steps := list(self._steps)):
             return None
-        return ": ".join([*dict.fromkeys([steps[0].label, steps[-1].label]), steps[-1].line()])
+        outer, inner = steps[0], steps[-1]
+        within = f" ({outer.done} of {outer.total} {outer.unit} done)" * bool(outer.total and steps[1:])
+        detail = "" if outer.label.startswith(inner.label) else f"{inner.label}: "
+        return f"{outer.label}{within}: {detail}{inner.line()}"
 
 
 class _Bars(Progress):

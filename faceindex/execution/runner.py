@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import repeat
+from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import dask
 from dask.delayed import Delayed
 from dask.local import get_async
 
-from faceindex.execution.graphs import shared, task, tree_reduce, windows
+from faceindex.execution.graphs import Counted, shared, task, tree_reduce, windows
 from faceindex.execution.progress import Advance, Progress
 from faceindex.machine import usable_cores
 
@@ -55,16 +55,20 @@ class Runner:
         return self.compute([single])[0]
 
     def each(
-        self, tasks: Iterable[Delayed], label: str | None, sizes: Sequence[int], unit: str = "faces"
+        self, tasks: Iterable[Delayed | Counted], label: str | None, sizes: Sequence[int], unit: str = "faces"
     ) -> Iterator[Any]:
         """The results of tasks that share no work, however many. Each is of so many units.
 
         The next window is with the scheduler before one ends, so that no worker waits.
         """
-        started, left = collections.deque[Callable[[], list[Any]]](), iter(sizes)
+        started = collections.deque[Callable[[], list[Any]]]()
+        counted = (
+            t if isinstance(t, Counted) else Counted(t, [t], [n]) for t, n in zip(tasks, sizes, strict=True)
+        )
         with self.step(label if sizes else None, sum(sizes), unit) as advance:
-            for window in windows(tasks):
-                started.append(self._start(window, [next(left) for _ in window], advance))
+            for window in windows(counted):
+                wanted, parts, counts = zip(*window, strict=True)
+                started.append(self._count(wanted, list(chain(*parts)), list(chain(*counts)), advance))
                 if len(started) > 1:
                     yield from started.popleft()()
             while started:
@@ -77,8 +81,21 @@ class Runner:
         if sum(sizes) < _COUNTED_ROWS:
             return self.compute(wanted)
         with self.step(label, sum(sizes)) as advance:
-            signs = [task(callable, part) for part in parts]  # Tiny, so that a part can be let go.
-            return self._start([*signs, *wanted], [*sizes, *[0] * len(wanted)], advance)()[len(signs) :]
+            return self._count(wanted, parts, sizes, advance)()
+
+    def _count(
+        self, wanted: Sequence[Any], parts: Sequence[Delayed], sizes: Sequence[int], advance: Advance
+    ) -> Callable[[], list[Any]]:
+        weights, keys = (
+            {part.key: size for part, size in zip(parts, sizes, strict=True)},
+            {w.key for w in wanted},
+        )
+        inner = [part for part in parts if part.key not in keys]
+        signs = [task(callable, part) for part in inner]  # Tiny, so that a part can be let go.
+        wait = self._start(
+            [*wanted, *signs], [weights.get(each.key, 0) for each in (*wanted, *inner)], advance
+        )
+        return lambda: wait()[: len(wanted)]
 
     def reduce(
         self, merge: Callable[[list[Any]], Any], parts: Sequence[Delayed], label: str, sizes: Sequence[int]

@@ -10,7 +10,7 @@ import pyarrow as pa
 from dask.delayed import Delayed
 
 from faceindex.errors import ConflictError
-from faceindex.execution.graphs import shared, task
+from faceindex.execution.graphs import Counted, shared, task
 from faceindex.execution.shuffle import compact, expand
 from faceindex.settings import Alignment
 from faceindex.sources import REJECT_SCHEMA, Loaded, kind_of, load
@@ -141,10 +141,11 @@ def enrol(draft: Draft, url: str, listed: Listed, places: np.ndarray | None, rea
     done = draft.resume(list(steps), _resumed, job)
     todo = {name: step for name, step in steps.items() if name not in done}
 
-    def tasks() -> Iterator[Delayed]:
+    def tasks() -> Iterator[Counted]:
         for name, (*piece, cuts) in todo.items():
             entries = task(_entries, *piece)
-            yield task(_store, job, name, [task(_load, entries, batch, job, named=load) for batch in cuts])
+            loads = [task(_load, entries, batch, job, named=load) for batch in cuts]
+            yield Counted(task(_store, job, name, loads), loads, [batch.stop - batch.start for batch in cuts])
 
     sizes = [len(piece.rows) for _, _, piece, _ in todo.values()]
     done |= dict(zip(todo, runner.each(tasks(), "Reading", sizes, "images"), strict=True))
