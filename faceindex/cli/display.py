@@ -92,6 +92,8 @@ def _index(result: Result) -> Iterable[str]:
         rows.append(
             ("rejected", f"{result['rejected']:,}, with the reasons in {', '.join(result['rejects'])}")
         )
+    if result["unfinished"]:
+        rows.append(("unfinished", f"{result['unfinished']:,} jobs, which go on when they are run again"))
     changes = [f"{result[key]:,} {words}" for key, words in _CHANGES.items() if result.get(key)]
     if changes := changes + ["model fitted"] * result.get("fitted", False):
         rows.append(("this run", "; ".join(changes)))
@@ -109,6 +111,8 @@ def _erasure(result: Result) -> Iterable[str]:
         yield "The model was not trained on what was removed."
     elif not result.get("fitted"):
         yield "The model was trained on what was removed: run `faceindex fit` to clear that too."
+    if result["similar"] is None:
+        yield "The index is large, so no similar faces were looked for."
     if similar := result["similar"]:
         yield f"{len(similar):,} faces remain that may be the same person. Erase any that are, with --id:"
         yield from (f"  {_plain(name)}" for name in similar[:_SIMILAR_SHOWN])

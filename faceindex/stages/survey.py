@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from faceindex.errors import InputError
 from faceindex.execution.tables import PLACE, join
 from faceindex.paths import unsigned
 from faceindex.settings import Alignment
@@ -20,6 +21,7 @@ from faceindex.store.catalog import united_columns
 from faceindex.store.objects import digest
 from faceindex.store.snapshot import Snapshot, SourceRecord
 
+MAX_ROWS = 2_000_000_000  # Places are int32.
 _NONE = np.empty(0, np.int32)
 
 
@@ -114,6 +116,8 @@ def new_key(snapshot: Snapshot, url: str) -> int:
 def survey(draft: Draft, source: Opened, former: SourceRecord, alignment: Alignment, readmit: bool) -> Survey:
     snapshot, selection = draft.snapshot, source.selection
     listed = list_on_workers(draft.runner, source, alignment, snapshot.erased, readmit)
+    if snapshot.images + len(listed) > MAX_ROWS:
+        raise InputError(f"an index has a limit of {MAX_ROWS:,} faces")
     if snapshot.segments or snapshot.fit:
         check_kind(snapshot.vector_length, listed.notes.vector_length, unsigned(source.url))
     columns = [segment.columns for segment in snapshot.segments] + [o.columns for o in listed.outlines]
