@@ -150,9 +150,10 @@ def build(
     size: str | Sequence[int] | None = None,
     crop: str | Sequence[float] | None = None,
     detect: bool | None = None,
+    faces: Literal['main', 'all'] | None = None,
     prune: bool | None = None,
     readmit: bool | None = None,
-    preset: Literal['accurate', 'paper'] | None = None,
+    preset: Literal['accurate', 'deep', 'paper'] | None = None,
     method: Literal['eigenfaces', 'fisherfaces', 'prm1', 'prm2', 'efm1', 'efm2'] | None = None,
     descriptor: Literal['pixels', 'lighting', 'gabor'] | None = None,
     code_length: int | None = None,
@@ -161,6 +162,8 @@ def build(
     solver: Literal['auto', 'covariance', 'svd', 'subspace'] | None = None,
     fpir: float | None = None,
     threshold_rule: Literal['calibrated', 'paper'] | None = None,
+    network: str | os.PathLike[str] | None = None,
+    detector: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     memory_limit: str | int | None = None,
     scheduler: str | os.PathLike[str] | None = None,
@@ -176,9 +179,10 @@ def build(
         size: size of the aligned faces (64x96)
         crop: the face's region in every image; 'none' clears a stored one
         detect: find the main face in each photo
+        faces: all: a row for each face in a photo; implies --detect (main)
         prune: delete the source's rows whose files are known to be gone
         readmit: enrol again what `remove` erased
-        preset: the values for all options not given (accurate)
+        preset: the values for all options not given; deep suits everyday photos (accurate)
         method: the projection after PCA (efm1)
         descriptor: what is measured in each face
         code_length: bytes in a code
@@ -187,6 +191,8 @@ def build(
         solver: how PCA is computed (auto: the cheapest)
         fpir: share of strangers that may get a name (0.01)
         threshold_rule: paper: the largest training distance (calibrated)
+        network: an ONNX face embedder; implies --preset deep (SFace, from the hub)
+        detector: a YuNet file, for any preset; implies --detect; 'none' clears it
         workers: start this many local worker processes
         memory_limit: memory of each local worker, such as 3GB
         scheduler: submit to this scheduler, or scheduler file
@@ -208,6 +214,9 @@ def compare(
     size: str | Sequence[int] | None = None,
     crop: str | Sequence[float] | None = None,
     detect: bool | None = None,
+    network: str | os.PathLike[str] | None = None,
+    detector: str | os.PathLike[str] | None = None,
+    preset: Literal['accurate', 'deep', 'paper'] | None = None,
     descriptor: Literal['pixels', 'lighting', 'gabor'] | None = None,
     code_length: int | None = None,
     pca_dims: int | Literal['auto'] | None = None,
@@ -233,6 +242,9 @@ def compare(
         size: size of the aligned faces (64x96)
         crop: the face's region in every image; 'none' clears a stored one
         detect: find the main face in each photo
+        network: an ONNX face embedder; implies --preset deep (SFace, from the hub)
+        detector: a YuNet file, for any preset; implies --detect; 'none' clears it
+        preset: the values for all options not given; deep suits everyday photos (accurate)
         descriptor: what is measured in each face
         code_length: bytes in a code
         pca_dims: principal components kept
@@ -326,7 +338,7 @@ def evaluate(
 def fit(
     url: str | os.PathLike[str],
     *,
-    preset: Literal['accurate', 'paper'] | None = None,
+    preset: Literal['accurate', 'deep', 'paper'] | None = None,
     method: Literal['eigenfaces', 'fisherfaces', 'prm1', 'prm2', 'efm1', 'efm2'] | None = None,
     descriptor: Literal['pixels', 'lighting', 'gabor'] | None = None,
     code_length: int | None = None,
@@ -335,6 +347,7 @@ def fit(
     solver: Literal['auto', 'covariance', 'svd', 'subspace'] | None = None,
     fpir: float | None = None,
     threshold_rule: Literal['calibrated', 'paper'] | None = None,
+    network: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     memory_limit: str | int | None = None,
     scheduler: str | os.PathLike[str] | None = None,
@@ -343,7 +356,7 @@ def fit(
     """Fit the model on every image. If the index has codes, new ones are published with it.
 
     Args:
-        preset: the values for all options not given (accurate)
+        preset: the values for all options not given; deep suits everyday photos (accurate)
         method: the projection after PCA (efm1)
         descriptor: what is measured in each face
         code_length: bytes in a code
@@ -352,6 +365,7 @@ def fit(
         solver: how PCA is computed (auto: the cheapest)
         fpir: share of strangers that may get a name (0.01)
         threshold_rule: paper: the largest training distance (calibrated)
+        network: an ONNX face embedder; implies --preset deep (SFace, from the hub)
         workers: start this many local worker processes
         memory_limit: memory of each local worker, such as 3GB
         scheduler: submit to this scheduler, or scheduler file
@@ -375,8 +389,11 @@ def ingest(
     size: str | Sequence[int] | None = None,
     crop: str | Sequence[float] | None = None,
     detect: bool | None = None,
+    faces: Literal['main', 'all'] | None = None,
     prune: bool | None = None,
     readmit: bool | None = None,
+    preset: Literal['accurate', 'deep', 'paper'] | None = None,
+    detector: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     memory_limit: str | int | None = None,
     scheduler: str | os.PathLike[str] | None = None,
@@ -392,8 +409,11 @@ def ingest(
         size: size of the aligned faces (64x96)
         crop: the face's region in every image; 'none' clears a stored one
         detect: find the main face in each photo
+        faces: all: a row for each face in a photo; implies --detect (main)
         prune: delete the source's rows whose files are known to be gone
         readmit: enrol again what `remove` erased
+        preset: the values for all options not given; deep suits everyday photos (accurate)
+        detector: a YuNet file, for any preset; implies --detect; 'none' clears it
         workers: start this many local worker processes
         memory_limit: memory of each local worker, such as 3GB
         scheduler: submit to this scheduler, or scheduler file

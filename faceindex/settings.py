@@ -8,6 +8,7 @@ from dataclasses import Field, dataclass, field, fields
 from typing import Any, Literal, TypeVar, get_type_hints
 
 from faceindex.errors import InputError
+from faceindex.weights import Weights
 
 METHODS = ("eigenfaces", "fisherfaces", "prm1", "prm2", "efm1", "efm2")
 DESCRIPTORS = ("pixels", "lighting", "gabor")
@@ -157,12 +158,21 @@ class Alignment:
         None, _box, "X,Y,W,H", "the face's region in every image; 'none' clears a stored one"
     )
     detect: bool = _flag("find the main face in each photo")
-    # Not a setting: the index's faces came with boxes or eyes, so a whole photo cannot stand for one.
+    faces: str = _choice(
+        "main", ("main", "all"), "all: a row for each face in a photo; implies --detect (main)"
+    )
+    # The rest are not settings.
+    colour: bool = False  # And aligned as networks expect.
+    detector: Weights | None = None  # YuNet's. Without them, OpenCV's cascade detects.
+    straighten: bool = field(
+        default=True, compare=False
+    )  # Whether the cascade allows for tilt, as it did not in format 1.
+    # The index's faces came with boxes or eyes, so a whole photo cannot stand for one.
     located: bool = field(default=False, compare=False)
 
     def shape(self, vector_length: int | None = None) -> tuple[int, ...]:
         """Of one aligned face, or of one vector."""
-        return (vector_length,) if vector_length else self.size[::-1]
+        return (vector_length,) if vector_length else (*self.size[::-1], *[3] * self.colour)
 
 
 @dataclass(frozen=True)
@@ -170,7 +180,9 @@ class Recipe:
     """How faces become codes"""
 
     preset: str = _choice(
-        "accurate", ("accurate", "paper"), "the values for all options not given (accurate)"
+        "accurate",
+        ("accurate", "deep", "paper"),
+        "the values for all options not given; deep suits everyday photos (accurate)",
     )
     method: str | None = _choice(None, METHODS, "the projection after PCA (efm1)")
     descriptor: str | None = _choice(None, DESCRIPTORS, "what is measured in each face")
@@ -178,6 +190,18 @@ class Recipe:
     pca_dims: Dims = _setting(None, _dims, "M|auto", "principal components kept")
     whiten_dims: Dims = _setting(None, _dims, "S|auto", "within-class axes that efm2 keeps")
     solver: str = _choice("auto", SOLVERS, "how PCA is computed (auto: the cheapest)")
+
+
+@dataclass(frozen=True)
+class Networks:
+    """Which networks to use. The index keeps a copy"""
+
+    network: str | None = _setting(
+        None, _path, "FILE|URL", "an ONNX face embedder; implies --preset deep (SFace, from the hub)"
+    )
+    detector: str | None = _setting(
+        None, _path, "FILE|URL", "a YuNet file, for any preset; implies --detect; 'none' clears it"
+    )
 
 
 @dataclass(frozen=True)
@@ -281,17 +305,23 @@ def _of(group: type, *names: str) -> list[tuple[type, Field[Any]]]:
 
 _INGEST = _of(Selection) + _of(Alignment) + _of(Admitting)
 _FIT = _of(Recipe) + _of(Decision)
-_SIX_METHODS = _of(Recipe, "descriptor", "code_length", "pca_dims", "whiten_dims", "solver")
+_SIX_METHODS = _of(Recipe, "preset", "descriptor", "code_length", "pca_dims", "whiten_dims", "solver")
 COMMANDS = {
-    "build": _INGEST + _FIT + _of(Cluster),
-    "ingest": _INGEST + _of(Cluster),
-    "fit": _FIT + _of(Cluster),
+    "build": _INGEST + _FIT + _of(Networks) + _of(Cluster),
+    "ingest": _INGEST + _of(Recipe, "preset") + _of(Networks, "detector") + _of(Cluster),
+    "fit": _FIT + _of(Networks, "network") + _of(Cluster),
     "encode": _of(Cluster),
     "add": _of(Selection) + _of(Alignment, "detect") + _of(Admitting) + _of(Cluster),
     "remove": _of(Erasing) + _of(Cluster),
     "query": _of(Search) + _of(Selection) + _of(Decision),
     "evaluate": _of(Protocol) + _of(Scoring) + _of(Selection) + _of(Alignment, "detect") + _of(Cluster),
-    "compare": _of(Splitting) + _of(Scoring) + _of(Selection) + _of(Alignment) + _SIX_METHODS + _of(Cluster),
+    "compare": _of(Splitting)
+    + _of(Scoring)
+    + _of(Selection)
+    + _of(Alignment, "size", "crop", "detect")
+    + _of(Networks)
+    + _SIX_METHODS
+    + _of(Cluster),
     "scan": _of(Scanning) + _of(Selection, "include", "exclude") + _of(Decision) + _of(Cluster),
     "info": [],
     "verify": _of(Cluster),

@@ -18,7 +18,7 @@ LAYERS = [
     {"kernels"},
     {"signatures"},
     {"settings", "paths", "machine", "process"},
-    {"errors", "version"},
+    {"errors", "version", "weights"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 TREES = {
@@ -81,8 +81,8 @@ def test_the_maths_is_free_of_dask():
 def test_nothing_outside_a_protocol_knows_its_members():
     for package, members in {
         "faceindex.sources": ("folder", "manifest", "zarr_group", "photos"),
-        "faceindex.faces.descriptors": ("gabor", "lighting", "pixels", "vectors"),
-        "faceindex.faces.detectors": ("cascade",),
+        "faceindex.faces.descriptors": ("gabor", "lighting", "network", "pixels", "vectors"),
+        "faceindex.faces.detectors": ("cascade", "yunet"),
     }.items():
         modules = {f"{package}.{member}" for member in members}
         assert modules <= TREES.keys()

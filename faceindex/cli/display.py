@@ -60,7 +60,7 @@ def _rate(result: Result) -> str:
 
 def _holding(result: Result) -> str:
     kind = ("synthetic " if result["synthetic"] else "") + (
-        "vectors" if result.get("vector_length") else "images"
+        "vectors" if result.get("vector_length") else "faces" if result.get("faces") == "all" else "images"
     )
     return f"{result['images']:,} {kind} of {result['subjects']:,} subjects"
 
@@ -73,6 +73,10 @@ def _index(result: Result) -> Iterable[str]:
         rows.append(
             ("faces", "{}x{}".format(*result["size"]) + (", detected" if result["detect"] else crop or ""))
         )
+    if networks := [result[role]["name"] for role in ("detector", "network") if result[role]]:
+        rows.append(("networks", ", ".join(networks)))
+    if result["faces"] == "all":
+        rows.append(("photos", f"every face is indexed; {result['faceless']:,} show none"))
     if result["method"]:
         model = (
             f"{result['method']} on {result['descriptor'] or 'vectors'}, {result['pca_dims']} PCA dimensions"

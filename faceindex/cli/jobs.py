@@ -7,12 +7,13 @@ from typing import Any
 
 from faceindex import api
 from faceindex.errors import InputError
+from faceindex.faces.landmarks import SIZE
 from faceindex.paths import Location, absolute, is_remote, read_bytes
 from faceindex.settings import Alignment, Cluster, Decision, Recipe, Selection, check_names, defaults, names
 from faceindex.signatures import check_options, takes_options
 
 _TABLES = ("build", "evaluate", "compare")
-_PATHS = ("source", "index", "probes", "report", "output", "scores")
+_PATHS = ("source", "index", "probes", "report", "output", "scores", "network", "detector")
 _CLUSTER = list(vars(Cluster()))
 # A job file says everything, so what it no longer names goes back to its default.
 _DEFAULTS = defaults(Selection) | defaults(Alignment) | defaults(Recipe) | defaults(Decision)
@@ -39,12 +40,19 @@ def read_job(location: Location) -> dict[str, Any]:
     return job
 
 
+def _defaults(asked: dict[str, Any]) -> dict[str, Any]:
+    if asked.get("preset") == "deep" or "network" in asked:
+        return _DEFAULTS | {"preset": "deep", "size": (SIZE, SIZE), "detect": "crop" not in asked}
+    detects = asked.get("detector", "none") != "none" or asked.get("faces") == "all"
+    return _DEFAULTS | {"detector": "none", "detect": detects}
+
+
 def _normalised(table: dict[str, Any], folder: str) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for key, value in table.items():
         if (name := key.replace("-", "_")) in settings:
             raise InputError(f"{name} is set twice")
-        if name in _PATHS:
+        if name in _PATHS and (name, value) != ("detector", "none"):
             if not isinstance(value, str) or not value or not value.isprintable():
                 raise InputError(f"{name} must be a path in quotes, with forward slashes")
             value = value if is_remote(value) else absolute(posixpath.join(folder, os.path.expanduser(value)))
@@ -64,9 +72,8 @@ def run(job: Location, **options: Any) -> dict[str, Any]:
 
     if "index" in settings:
         url = settings["index"]
-        index = api.build(
-            settings["source"], url, **_DEFAULTS | common("build") | settings.get("build", {}) | where
-        )
+        asked = common("build") | settings.get("build", {})
+        index = api.build(settings["source"], url, **_defaults(asked) | asked | where)
         results["build"] = index.info() | index.changes
         asked = {"report": f"{url}-report.html"} | settings.get("evaluate", {})
         results["evaluate"] = api.evaluate(url, **asked | where)

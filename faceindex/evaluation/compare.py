@@ -17,13 +17,20 @@ from faceindex.sources import list_source
 from faceindex.stages.describe import descriptor_of
 from faceindex.stages.people import People
 from faceindex.stages.read import LoadedSource, load_source, must_see
+from faceindex.stages.setup import alignment_for, network_for, recipe_for
 from faceindex.subspace.design import Support, plan
 
 MAX_IMAGES = 1_000_000  # One task holds a method's codes for all of them.
 
 
 def compare(url: str, options: Options) -> dict[str, Any]:
-    splitting, scoring, alignment = pick(Splitting, options), pick(Scoring, options), pick(Alignment, options)
+    splitting, scoring, alignment = (
+        pick(Splitting, options),
+        pick(Scoring, options),
+        alignment_for(options, Alignment()),
+    )
+    deep = replace(recipe_for(options, None, alignment), descriptor=None)
+    network = network_for(options, deep, None, alignment)
     paper = pick(Recipe, {**options, "preset": "paper"})
     check_outputs(scoring.report)
     listing = list_source(url, pick(Selection, options), MAX_IMAGES)
@@ -37,6 +44,7 @@ def compare(url: str, options: Options) -> dict[str, Any]:
         (six, scoring.match or "mean"),
         ({"accurate": Recipe(solver=paper.solver)}, scoring.match or "nearest"),
     ]
+    families += [({"deep": Recipe("deep", solver=paper.solver)}, scoring.match or "nearest")] * bool(network)
 
     with cluster.start(options, len(listing.entries), must_see(listing.entries)) as runner:
         loaded = load_source(runner, listing, alignment)
@@ -44,7 +52,9 @@ def compare(url: str, options: Options) -> dict[str, Any]:
         splits, duplicates = _splits(loaded, people, splitting)
         results, skipped, methods = list[SplitResult](), dict[str, str](), dict[str, Any]()
         for recipes, match in families:
-            descriptor = descriptor_of(next(iter(recipes.values())), listing.vector_length)
+            descriptor = descriptor_of(
+                next(iter(recipes.values())), listing.vector_length, network if "deep" in recipes else None
+            )
             rows = loaded.features(
                 runner, descriptor, descriptor.length(alignment.shape(listing.vector_length))
             )
@@ -52,7 +62,7 @@ def compare(url: str, options: Options) -> dict[str, Any]:
                 recipes, Support.of(people.subjects[splits[0].train], rows.width, descriptor.trained)
             )
             if chosen := {name: recipe for name, recipe in recipes.items() if name not in skipped}:
-                label = f"Comparing {'the six' if recipes is six else 'the default'}"
+                label = f"Comparing {'the six' if recipes is six else next(iter(recipes))}"
                 found = runner.side_by_side(
                     Trials(runner, rows, descriptor, people, chosen, match).run, splits, label, "splits"
                 )

@@ -4,15 +4,17 @@ A box, a crop, a detection and a pair of eyes each give a region, and one resamp
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from faceindex.errors import InputError
-from faceindex.faces.decode import JpegHeader, decode, decode_jpeg, jpeg_header
-from faceindex.faces.detectors import detector_for
+from faceindex.faces.decode import JpegHeader, decode_jpeg, jpeg_header
+from faceindex.faces.detectors import Detection, Detector, detector_for, ranked
+from faceindex.faces.landmarks import steady_eyes, template_region
+from faceindex.faces.photo import Photo
 from faceindex.faces.resample import MIN_INSIDE, Region, resample, share_inside
 from faceindex.settings import Alignment
 
@@ -24,27 +26,71 @@ EYE_LINE = 0.42  # The eyes' distance from the top, over the face's height.
 EYE_GAP = 0.44, 0.35  # The eyes are apart by the lesser of these shares of the width and the height.
 MIN_BOX_SIDE = 4  # Pixels. Less is a box given in fractions of the image.
 MIN_EYE_GAP = 2  # Pixels.
+NO_FACE, SEVERAL_FACES = "no face found", "several faces of like size"
+_ENOUGH_DETAIL = 0.8  # A photo's pixels for each of the face's, below which it is decoded more finely.
 
 
-def align(grey: np.ndarray, alignment: Alignment, box: Numbers = None, eyes: Numbers = None) -> np.ndarray:
-    """The face in a (height, width) uint8 image, at `alignment.size`.
+class Face(NamedTuple):
+    pixels: np.ndarray
+    found: Detection | None = None
+    is_main: bool = True  # The one that its photo's subject names.
+
+
+def _cut(photo: Photo, region: Region, alignment: Alignment) -> np.ndarray:
+    # Networks are trained with black beyond the photo.
+    return photo.cut(region, alignment.size, _ENOUGH_DETAIL, black=alignment.colour)
+
+
+def cut_out(photo: Photo, face: Detection, alignment: Alignment) -> np.ndarray:
+    (width, height), points = alignment.size, face.landmarks
+    if points is None:
+        corner = face.centre - face.turn * complex(face.width, face.height) / 2
+        return _cut(
+            photo,
+            Region(corner, face.turn * face.width / width, face.turn * 1j * face.height / height),
+            alignment,
+        )
+    return _cut(photo, _by_points(points if alignment.colour else steady_eyes(points), alignment), alignment)
+
+
+def faces_in(photo: Photo, alignment: Alignment, box: Numbers = None, eyes: Numbers = None) -> list[Face]:
+    """The photo's main face at `alignment.size`, or with `--faces all` each that it has, the main one first.
 
     The first that applies decides: `eyes`, `box`, an image already at the size, `alignment.detect`,
-    `alignment.crop`, the whole image. A box is stretched to the size. Where the face leaves the image,
-    the edge pixels repeat, so that the rest of it stays in place.
+    `alignment.crop`, the whole image. A box is stretched to the size, unless YuNet finds landmarks in it.
     """
-    height, width = grey.shape
-    if box is None and eyes is None:
-        if (width, height) == alignment.size:
-            return grey
-        if detector := detector_for(alignment):
-            box = detector.main_face(grey)
-    return resample(grey, _locate(width, height, alignment, _key(box), _key(eyes)), alignment.size)
+    unplaced, detector = box is None and eyes is None, detector_for(alignment)
+    if unplaced and (photo.width, photo.height) == alignment.size:
+        return [Face(photo.level(1))]
+    if unplaced and detector:
+        return _detect(photo, detector, alignment)
+    region = _locate(photo.width, photo.height, alignment, _key(box), _key(eyes))
+    if detector and alignment.detector and box is not None and eyes is None:
+        x, y, width, height = box
+        if found := detector.face_near(photo, (x, y, width, height)):
+            return [Face(cut_out(photo, found, alignment), found)]
+    return [Face(_cut(photo, region, alignment))]
+
+
+def _detect(photo: Photo, detector: Detector, alignment: Alignment) -> list[Face]:
+    if alignment.faces == "all":
+        found, vying = ranked(detector.all_faces(photo), photo)
+        return [
+            Face(cut_out(photo, face, alignment), face, n == 0 and vying == 1) for n, face in enumerate(found)
+        ]
+    if len(found := detector.main_faces(photo)) != 1:
+        raise InputError(SEVERAL_FACES if found else NO_FACE)
+    return [Face(cut_out(photo, found[0], alignment), found[0])]
+
+
+def align(image: Any, alignment: Alignment, box: Numbers = None, eyes: Numbers = None) -> np.ndarray:
+    """The main face in an array or a PIL image."""
+    return faces_in(Photo.of_image(image, alignment.colour), alignment, box, eyes)[0].pixels
 
 
 def aspect(shape: tuple[int, ...], alignment: Alignment, box: Numbers = None, eyes: Numbers = None) -> float:
     """Width over height of what `align` takes from an image of this shape, before it is stretched."""
-    height, width = shape
+    height, width = shape[:2]
     if box is None and eyes is None and (detector := detector_for(alignment)):
         return detector.aspect
     if box is None and eyes is None and (width, height) == alignment.size:
@@ -53,39 +99,47 @@ def aspect(shape: tuple[int, ...], alignment: Alignment, box: Numbers = None, ey
     return abs(region.across) * alignment.size[0] / (abs(region.down) * alignment.size[1])
 
 
-def read_face(data: bytes, alignment: Alignment, box: Numbers = None, eyes: Numbers = None) -> np.ndarray:
-    """The face in an image file, by the rules of `align`."""
-    header = jpeg_header(data)
-    if header is None:
-        return align(decode(data), alignment, box, eyes)
+def read_faces(data: bytes, alignment: Alignment, box: Numbers = None, eyes: Numbers = None) -> list[Face]:
+    """The same in an image file."""
+    header, unplaced = jpeg_header(data), box is None and eyes is None
+    if header is None or alignment.colour or (alignment.detect and (unplaced or alignment.detector)):
+        whole = alignment.faces == "all" or not (alignment.straighten or alignment.detector)
+        return faces_in(Photo.of_file(data, alignment.colour, whole), alignment, box, eyes)
+    # The face's place is known, and with it how few pixels will do.
     reduction = _reduction(header, alignment, _key(box), _key(eyes))
     grey = decode_jpeg(data, reduction)
     if reduction == 1:
-        return align(grey, alignment, box, eyes)
+        return faces_in(Photo(grey), alignment, box, eyes)
     width, height = header.width, header.height
     if header.has_exif:
         height, width = grey.shape[0] * reduction, grey.shape[1] * reduction
-    return resample(grey, _locate(width, height, alignment, _key(box), _key(eyes)), alignment.size, reduction)
+    region = _locate(width, height, alignment, _key(box), _key(eyes))
+    return [Face(resample(grey, region, alignment.size, reduction))]
 
 
-def stack_faces(
-    face: Callable[[int], np.ndarray],
-    count: int,
-    alignment: Alignment,
-    reasons: Reasons,
-    each: Callable[[Callable[[int], None], list[int]], Iterable[Any]] = map,
-) -> np.ndarray:
-    """`face(i)` for the rows that have no reason yet to be left out. Where it fails, the reason is noted."""
-    faces = np.empty((count, *alignment.shape()), np.uint8)
+def read_face(data: bytes, alignment: Alignment, box: Numbers = None, eyes: Numbers = None) -> np.ndarray:
+    return read_faces(data, alignment, box, eyes)[0].pixels
 
-    def fill(i: int) -> None:
+
+class Faces(NamedTuple):
+    """Of some photos, one photo's after another's."""
+
+    data: np.ndarray
+    photos: np.ndarray  # The position of each one's photo.
+    details: Sequence[Face] = ()  # Of each, if a detector found any.
+
+
+def gather(faces: Callable[[int], list[Face]], count: int, alignment: Alignment, reasons: Reasons) -> Faces:
+    """`faces(i)` for the photos that have no reason to be left out. Where it fails, the reason is noted."""
+    found, photos = list[Face](), list[int]()
+    for i in (i for i in range(count) if i not in reasons):
         try:
-            faces[i] = face(i)
+            found += faces(i)
         except InputError as error:
             reasons[i] = str(error)
-
-    list(each(fill, [i for i in range(count) if i not in reasons]))
-    return faces
+        photos += [i] * (len(found) - len(photos))
+    data = np.array([face.pixels for face in found], np.uint8).reshape(-1, *alignment.shape())
+    return Faces(data, np.array(photos, int), found if any(face.found for face in found) else ())
 
 
 def _key(numbers: Numbers) -> tuple[float, ...] | None:
@@ -99,7 +153,7 @@ def _reduction(header: JpegHeader, alignment: Alignment, box: Numbers, eyes: Num
     if header.has_exif:
         sizes.append((header.height, header.width))
     unplaced = box is None and eyes is None
-    if 0 in sizes[0] or (unplaced and (alignment.detect or alignment.size in sizes)):
+    if 0 in sizes[0] or (unplaced and alignment.size in sizes):
         return 1
     factor = 2 ** min(3, *(min(_region(*size, alignment, box, eyes).halvings()) for size in sizes))
     # A flip would move the decoder's padding to the top or the left, and shift every coordinate.
@@ -123,7 +177,7 @@ def _locate(width: int, height: int, alignment: Alignment, box: Numbers, eyes: N
 
 def _region(width: int, height: int, alignment: Alignment, box: Numbers, eyes: Numbers) -> Region:
     if eyes is not None:
-        return _eye_region(eyes, alignment.size)
+        return _by_points(_eye_points(eyes), alignment)
     area = alignment.crop if box is None else box
     if area is None and alignment.located:
         raise InputError("the index was built from boxes or eyes, so this needs --box, --eyes or --detect")
@@ -136,7 +190,7 @@ def _region(width: int, height: int, alignment: Alignment, box: Numbers, eyes: N
     return Region.of_box(area, alignment.size)
 
 
-def _eye_region(eyes: Sequence[float], size: tuple[int, int]) -> Region:
+def _eye_points(eyes: Sequence[float]) -> np.ndarray:
     if len(eyes) != 4 or not math.isfinite(sum(eyes)):
         raise InputError(f"the eyes {_show(eyes)} are not four finite numbers")
     # Landmarks name a pixel's centre.
@@ -145,6 +199,13 @@ def _eye_region(eyes: Sequence[float], size: tuple[int, int]) -> Region:
         raise InputError(f"the eyes {_show(eyes)} are coincident: under {MIN_EYE_GAP} pixels apart")
     if left.real > right.real:
         raise InputError(f"the eyes {_show(eyes)} are swapped: the left eye is the one on the picture's left")
+    return np.array([left, right])
+
+
+def _by_points(points: np.ndarray, alignment: Alignment) -> Region:
+    if alignment.colour:
+        return template_region(points, alignment.size)
+    (left, right), size = points.tolist(), alignment.size
     step = (right - left) / min(EYE_GAP[0] * size[0], EYE_GAP[1] * size[1])
     return Region((left + right) / 2 - step * complex(size[0] / 2, EYE_LINE * size[1]), step, step * 1j)
 

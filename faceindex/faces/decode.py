@@ -1,4 +1,4 @@
-"""File bytes, arrays and PIL images become upright 8-bit grey pixels, by one rule.
+"""File bytes, arrays and PIL images become upright 8-bit pixels, by one rule.
 
 OpenCV decodes JPEG, since it spends the least time under the GIL. Pillow decodes the rest: OpenCV
 blends alpha into TIFF and GIF, ignores a PGM's maximum, and lets libpng print warnings.
@@ -49,8 +49,8 @@ _PILLOW_PLUGINS = {
     "AVIF": "Avif",
 }
 _JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_JPEG_FLAGS = {
-    1: cv2.IMREAD_GRAYSCALE,
+_REDUCED = {
+    1: 0,
     2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
@@ -77,10 +77,7 @@ def decode(data: bytes) -> np.ndarray:
 
 def decode_colour(data: bytes) -> np.ndarray:
     """The same as (height, width, 3) RGB."""
-    if jpeg_header(data):
-        return _decode_jpeg(data, cv2.IMREAD_COLOR_RGB)
-    pixels = _as_bytes(_decode_other(data))
-    return pixels if pixels.ndim == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
+    return decode_jpeg(data, colour=True) if jpeg_header(data) else as_colour(_decode_other(data))
 
 
 def _decode_other(data: bytes) -> np.ndarray:
@@ -115,12 +112,9 @@ def jpeg_header(data: bytes) -> JpegHeader | None:
     raise _damaged("JPEG")
 
 
-def decode_jpeg(data: bytes, reduction: int = 1) -> np.ndarray:
+def decode_jpeg(data: bytes, reduction: int = 1, colour: bool = False) -> np.ndarray:
     """Decode a file that `jpeg_header` accepted. Reducing it by 2, 4 or 8 is quicker."""
-    return _decode_jpeg(data, _JPEG_FLAGS[reduction])
-
-
-def _decode_jpeg(data: bytes, flags: int) -> np.ndarray:
+    flags = _REDUCED[reduction] | (cv2.IMREAD_COLOR_RGB if colour else cv2.IMREAD_GRAYSCALE)
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if pixels is None:
         raise _damaged("JPEG")
@@ -136,6 +130,12 @@ def as_grey(image: Any) -> np.ndarray:
     """
     pixels = _as_bytes(image)
     return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.ndim == 3 else pixels
+
+
+def as_colour(image: Any) -> np.ndarray:
+    """The same as (height, width, 3) RGB."""
+    pixels = _as_bytes(image)
+    return pixels if pixels.ndim == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
 
 
 def _as_bytes(image: Any) -> np.ndarray:

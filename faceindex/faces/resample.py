@@ -51,24 +51,29 @@ def share_inside(box: Sequence[float], width: int, height: int) -> float:
     return max(0, min(x + w, width) - max(x, 0)) * max(0, min(y + h, height) - max(y, 0)) / (w * h)
 
 
-def resample(grey: np.ndarray, region: Region, size: tuple[int, int], reduction: int = 1) -> np.ndarray:
-    window, (across, down), blur, matrix = _plan(region, size, reduction, grey.shape)
-    grey = grey[window]
+def resample(
+    pixels: np.ndarray, region: Region, size: tuple[int, int], reduction: int = 1, black: bool = False
+) -> np.ndarray:
+    """Beyond the image, its edge pixels repeat, unless all there is `black`."""
+    window, (across, down), blur, matrix = _plan(region, size, reduction, pixels.shape[:2])
+    pixels = pixels[window]
     for done in range(max(across, down)):
-        grey = _halve(grey, done < across, done < down)
+        pixels = halve(pixels, done < across, done < down)
     if blur is not None:
-        grey = cv2.sepFilter2D(grey, -1, *blur, borderType=cv2.BORDER_REPLICATE)
+        pixels = cv2.sepFilter2D(pixels, -1, *blur, borderType=cv2.BORDER_REPLICATE)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(grey, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.warpAffine(
+        pixels, matrix, size, flags=flags, borderMode=cv2.BORDER_CONSTANT if black else cv2.BORDER_REPLICATE
+    )
 
 
-def _halve(grey: np.ndarray, across: bool, down: bool) -> np.ndarray:
+def halve(pixels: np.ndarray, across: bool, down: bool) -> np.ndarray:
     """Average pairs of pixels. Like libjpeg, complete an odd side with its last pixel."""
-    height, width = grey.shape
+    height, width = pixels.shape[:2]
     right, bottom = width % 2 * across, height % 2 * down
     if right or bottom:
-        grey = cv2.copyMakeBorder(grey, 0, bottom, 0, right, cv2.BORDER_REPLICATE)
-    return cv2.resize(grey, ((width + right) >> across, (height + bottom) >> down))
+        pixels = cv2.copyMakeBorder(pixels, 0, bottom, 0, right, cv2.BORDER_REPLICATE)
+    return cv2.resize(pixels, ((width + right) >> across, (height + bottom) >> down))
 
 
 @lru_cache(maxsize=256)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from faceindex.faces.descriptors import in_grey
 from faceindex.report.shown import Basis
 from faceindex.subspace.projection import Projection
 
@@ -19,6 +20,7 @@ def model_basis(projection: Projection, size: tuple[int, int]) -> Basis:
 
 def sample_basis(faces: np.ndarray) -> Basis:
     """Where the model's own axes are not pictures."""
+    faces = in_grey(faces)
     mean = faces.mean(axis=0)
     axes = np.linalg.svd((faces - mean).reshape(len(faces), -1), full_matrices=False)[2]
     axes = axes[: min(_AXES, len(faces) - 1)].reshape(-1, *mean.shape)

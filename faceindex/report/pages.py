@@ -10,7 +10,7 @@ import numpy as np
 
 from faceindex.report import charts
 from faceindex.report.charts import Chart, Line
-from faceindex.report.shown import Basis, Miss, Shown, png
+from faceindex.report.shown import Basis, Miss, Shown, as_bgr, png
 
 __all__ = ["Basis", "Miss", "Shown", "comparison_page", "evaluation_page"]
 
@@ -26,6 +26,7 @@ METHOD_NAMES = {
     "efm1": "EFM-1",
     "efm2": "EFM-2",
     "accurate": "Accurate preset",
+    "deep": "Deep preset",
 }
 
 
@@ -53,7 +54,7 @@ def comparison_page(summary: Summary, basis: Basis | None) -> str:
         rates={name: method["rank1"] for name, method in methods.items() if method["rank1"] is not None},
         prm_chart=_features_chart(methods, ["eigenfaces", "fisherfaces", "prm1", "prm2"]),
         efm_chart=_features_chart(methods, ["fisherfaces", "efm1", "efm2"]),
-        accurate_chart=_features_chart(methods, ["accurate"]),
+        accurate_chart=_features_chart(methods, ["accurate", "deep"]),
         pca_chart=_spectrum_chart([("PCA", spectra["pca"])]),
         reduced_chart=_spectrum_chart(within[:-1]),
         full_chart=_spectrum_chart(within[-1:]),
@@ -154,7 +155,7 @@ def _counted(count: int, noun: str, plural: str = "s") -> str:
 
 
 def _data_uri(image: np.ndarray) -> str:
-    return "data:image/png;base64," + base64.b64encode(png(image)).decode()
+    return "data:image/png;base64," + base64.b64encode(png(as_bgr(image))).decode()
 
 
 def _as_grey(axis: np.ndarray) -> np.ndarray:

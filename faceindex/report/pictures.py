@@ -7,7 +7,7 @@ import numpy as np
 
 from faceindex.errors import InputError
 from faceindex.report.lettering import Colour, Lettering
-from faceindex.report.shown import Shown, png
+from faceindex.report.shown import Shown, as_bgr, png
 
 __all__ = ["Shown", "contact_sheet", "draw_boxes"]
 
@@ -49,7 +49,7 @@ def _tile(corner: np.ndarray, shown: Shown, face_height: int, name: str, note: s
     if shown.face is not None:
         interpolation = cv2.INTER_AREA if shown.face.shape[1] > TILE else cv2.INTER_CUBIC
         face = cv2.resize(shown.face, (TILE, face_height), interpolation=interpolation)
-        corner[:face_height, :TILE] = face[..., None]
+        corner[:face_height, :TILE] = np.atleast_3d(as_bgr(face))
     Lettering(name, 13, TILE, weight=600).draw(corner, 0, face_height + LINE, INK)
     Lettering(shown.id or "", 11, TILE).draw(corner, 0, face_height + 2 * LINE, SOFT)
     Lettering(note, 12, TILE).draw(corner, 0, face_height + 3 * LINE, INK)

@@ -12,7 +12,7 @@ class Shown:
 
     id: str | None = None
     subject: str | None = None
-    face: np.ndarray | None = None  # (height, width) uint8
+    face: np.ndarray | None = None  # uint8, grey or RGB
     distance: float | None = None
 
 
@@ -37,3 +37,8 @@ class Basis:
 
 def png(image: np.ndarray) -> bytes:
     return cv2.imencode(".png", image)[1].tobytes()
+
+
+def as_bgr(face: np.ndarray) -> np.ndarray:
+    """A face in colour as OpenCV orders it."""
+    return face[..., ::-1] if face.ndim == 3 else face

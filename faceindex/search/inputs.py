@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from faceindex.errors import InputError
-from faceindex.faces.align import Reasons, align, stack_faces
-from faceindex.faces.decode import as_grey
+from faceindex.faces.align import Face, Reasons, faces_in, gather
+from faceindex.faces.photo import Photo
 from faceindex.machine import usable_cores
 from faceindex.settings import Alignment, Options, Search, Selection, pick
 from faceindex.sources import Listing, check_kind, is_source, list_files, list_source, load
@@ -53,7 +53,7 @@ def listings(paths: Iterable[Any], selection: Selection) -> Iterator[Listing]:
 
 def read(images: Any, alignment: Alignment, vector_length: int | None, options: Options) -> Iterator[Batch]:
     search = pick(Search, options)
-    alignment = replace(alignment, detect=search.detect or alignment.detect)
+    alignment = replace(alignment, detect=search.detect or alignment.detect, faces="main")
     for paths, run in itertools.groupby(enumerate(as_items(images)), lambda item: is_path(item[1])):
         if paths:
             for listing in listings((path for _, path in run), pick(Selection, options)):
@@ -66,18 +66,17 @@ def read(images: Any, alignment: Alignment, vector_length: int | None, options: 
 
 
 def _align(arrays: list[tuple[int, Any]], alignment: Alignment, search: Search) -> Batch:
-    def face(i: int) -> np.ndarray:
-        return align(as_grey(arrays[i][1]), alignment, search.box, search.eyes)
+    def faces(i: int) -> list[Face]:
+        return faces_in(Photo.of_image(arrays[i][1], alignment.colour), alignment, search.box, search.eyes)
 
     reasons: Reasons = {}
-    faces = stack_faces(face, len(arrays), alignment, reasons)
-    errors = [reasons.get(i) for i in range(len(arrays))]
-    return Batch([place for place, _ in arrays], errors, np.delete(faces, list(reasons), axis=0))
+    data = gather(faces, len(arrays), alignment, reasons).data
+    return Batch([place for place, _ in arrays], [reasons.get(i) for i in range(len(arrays))], data)
 
 
 def _load(listing: Listing, alignment: Alignment, search: Search) -> Iterator[Batch]:
     def batch(start: int) -> Batch:
-        entries = listing.entries.slice(start, _BATCH)
+        entries = listing.entries.slice(start, step)
         loaded = load(entries, alignment, box=search.box, eyes=search.eyes)
         reasons = dict(
             zip(loaded.rejects["id"].to_pylist(), loaded.rejects["reason"].to_pylist(), strict=True)
@@ -86,7 +85,8 @@ def _load(listing: Listing, alignment: Alignment, search: Search) -> Iterator[Ba
         names = [name for name in entries["id"].to_pylist() if name in answered]
         return Batch(names, [reasons.get(name) for name in names], loaded.data)
 
-    starts = iter(range(0, len(listing.entries), _BATCH))
+    step = _BATCH // 16 if alignment.detect else _BATCH
+    starts = iter(range(0, len(listing.entries), step))
     with ThreadPoolExecutor(usable_cores()) as pool:
         while wave := list(itertools.islice(starts, 2 * usable_cores())):
             yield from pool.map(batch, wave)

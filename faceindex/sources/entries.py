@@ -31,6 +31,7 @@ ENTRY_SCHEMA = pa.schema(
 DIGEST = "_digest"  # Of the aligned pixels.
 CONTENT = "_content"  # Of the file's bytes, and the face's place in it.
 PHOTO = "_photo_id"  # The id of the entry that a face came from, where that is not its own.
+FILED = "_photo_subject"  # And that entry's subject.
 FACE_BOX, LANDMARKS = "_face_box", "_face_landmarks"  # Where a detector found it.
 FACE_SCHEMA = pa.schema(
     [
@@ -38,16 +39,20 @@ FACE_SCHEMA = pa.schema(
         (CONTENT, pa.uint64()),
         (DIGEST, pa.uint64()),
         (PHOTO, pa.string()),
+        (FILED, pa.string()),
         (FACE_BOX, pa.list_(pa.float32())),
         (LANDMARKS, pa.list_(pa.float32())),
     ]
 )
 # Hashes by which rows are found and compared without their strings.
 SOURCE_KEY, ID_KEY, SUBJECT_KEY = "_source_key", "_id_key", "_subject_key"
-STAMP_KEY, ENTRY_KEY = "_stamp_key", "_entry_key"
-LISTING_KEYS = [ID_KEY, SUBJECT_KEY, ENTRY_KEY]
+PHOTO_KEY, FILED_KEY, STAMP_KEY, ENTRY_KEY = "_photo_key", "_photo_subject_key", "_stamp_key", "_entry_key"
+LISTING_KEYS = [PHOTO_KEY, FILED_KEY, ENTRY_KEY]
 CATALOG_SCHEMA = pa.schema(
-    [*FACE_SCHEMA, *((name, pa.uint64()) for name in (SOURCE_KEY, ID_KEY, SUBJECT_KEY, STAMP_KEY, ENTRY_KEY))]
+    [
+        *FACE_SCHEMA,
+        *((name, pa.uint64()) for name in (SOURCE_KEY, ID_KEY, SUBJECT_KEY, STAMP_KEY, *LISTING_KEYS)),
+    ]
 )
 REJECT_SCHEMA = pa.schema([(name, pa.string()) for name in ("id", "subject", "location", "reason")])
 
@@ -82,8 +87,9 @@ class Loaded:
     data: np.ndarray
     entries: pa.Table
     rejects: pa.Table
-    skipped: int = 0
-    doubtful: bool = False  # Whether a file that the listing saw was then out of reach.
+    skipped: int
+    doubtful: bool  # Whether a file that the listing saw was then out of reach.
+    faceless: pa.Table  # The entries in which `--faces all` found none.
 
 
 def entry_table(**columns: Any) -> pa.Table:

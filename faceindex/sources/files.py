@@ -3,9 +3,9 @@
 import errno
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
@@ -39,6 +39,17 @@ def concurrently(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     """`map` for calls that wait on the network. The first error cancels the calls not yet begun."""
     with ThreadPoolExecutor(REQUESTS) as pool:
         return list(pool.map(function, items))
+
+
+@contextmanager
+def ahead(function: Callable[[int], Result], items: Sequence[int]) -> Iterator[Callable[[int], Result]]:
+    """The function, with its calls for these items under way at once. Each may be asked for once."""
+    pool = ThreadPoolExecutor(REQUESTS)
+    try:
+        started = {item: pool.submit(function, item) for item in items}
+        yield lambda item: started.pop(item).result() if item in started else function(item)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def is_folder(url: str) -> bool:

@@ -2,10 +2,24 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh3_64_intdigest
 
-from faceindex.faces.align import Numbers
+from faceindex.faces.align import Faces, Numbers
 from faceindex.settings import Alignment
-from faceindex.sources.entries import CONTENT, DIGEST, REJECT_SCHEMA, Loaded, digests, without_signatures
+from faceindex.sources.entries import (
+    CONTENT,
+    DIGEST,
+    FACE_BOX,
+    FACE_SCHEMA,
+    FILED,
+    LANDMARKS,
+    PHOTO,
+    REJECT_SCHEMA,
+    Loaded,
+    digests,
+    without_signatures,
+)
 from faceindex.sources.files import UNREACHABLE
 from faceindex.sources.kinds import kind_of
 from faceindex.sources.source import STRAY
@@ -20,7 +34,10 @@ def load(entries: pa.Table, alignment: Alignment, *, box: Numbers = None, eyes: 
     reasons = dict(
         zip(np.flatnonzero(problems.is_valid()).tolist(), problems.drop_null().to_pylist(), strict=True)
     )
-    data, contents = kind_of(entries).read(entries, alignment, (box, eyes), reasons)
+    if alignment.faces == "all":
+        taken = np.flatnonzero(pc.match_substring_regex(entries["id"], r"#\d+$")).tolist()
+        reasons = dict.fromkeys(taken, "with --faces all, an id may not end in # and a number") | reasons
+    faces, contents = kind_of(entries).read(entries, alignment, (box, eyes), reasons)
     rejected = sorted(i for i, reason in reasons.items() if reason != STRAY)
     rejects = REJECT_SCHEMA.empty_table()
     if rejected:
@@ -29,10 +46,45 @@ def load(entries: pa.Table, alignment: Alignment, *, box: Numbers = None, eyes: 
             pa.table([*columns, pa.array([reasons[i] for i in rejected])], schema=REJECT_SCHEMA)
         )
     doubtful = any(reasons[i] in UNREACHABLE and entries["_bytes"][i].as_py() for i in rejected)
-    entries = entries.append_column(CONTENT, pa.array(contents))
-    if reasons:
-        kept = np.setdiff1d(np.arange(len(entries)), list(reasons))
-        data, entries = data[kept], entries.take(kept)
-    data = np.ascontiguousarray(data)
-    entries = entries.append_column(DIGEST, pa.array(digests(data)))
-    return Loaded(data, entries, rejects, len(reasons) - len(rejected), doubtful)
+    faceless = (
+        np.setdiff1d(np.arange(len(entries)), [*reasons, *faces.photos])
+        if alignment.faces == "all"
+        else faces.photos[:0]
+    )
+    data = np.ascontiguousarray(faces.data)
+    rows = entries.take(faces.photos) if reasons or alignment.faces == "all" else entries
+    rows = _with_faces(rows, faces, contents[faces.photos]).append_column(DIGEST, pa.array(digests(data)))
+    skipped = len(reasons) - len(rejected)
+    return Loaded(data, rows, rejects, skipped, doubtful, entries.take(pa.array(faceless, pa.int64())))
+
+
+def _with_faces(rows: pa.Table, faces: Faces, contents: np.ndarray) -> pa.Table:
+    """A photo's first face keeps its id, and its subject if it is the main one. The next is ID#2."""
+    columns = {
+        name: pa.nulls(len(rows), FACE_SCHEMA.field(name).type)
+        for name in (PHOTO, FILED, FACE_BOX, LANDMARKS)
+    }
+    if faces.details:
+        numbers = np.arange(len(rows)) - np.searchsorted(faces.photos, faces.photos) + 1
+        found, main = (
+            [face.found for face in faces.details],
+            np.array([face.is_main for face in faces.details]),
+        )
+        for row in np.flatnonzero(numbers > 1):  # Or to erase one face would be to erase them all.
+            contents[row] = xxh3_64_intdigest(contents[row].tobytes(), int(numbers[row]))
+        points = [
+            None if not each or each.landmarks is None else each.landmarks.view(float) for each in found
+        ]
+        columns = {
+            PHOTO: pc.if_else(numbers > 1, rows["id"], None),
+            FILED: pc.if_else(main, None, rows["subject"]),
+            FACE_BOX: pa.array([each and each.box for each in found], columns[FACE_BOX].type),
+            LANDMARKS: pa.array(points, columns[LANDMARKS].type),
+        }
+        ids = pc.binary_join_element_wise(
+            rows["id"], pa.array([f"#{n}" * (n > 1) for n in numbers.tolist()]), ""
+        )
+        rows = rows.set_column(0, "id", ids).set_column(1, "subject", pc.if_else(main, rows["subject"], None))
+    for name, column in {CONTENT: pa.array(contents), **columns}.items():
+        rows = rows.append_column(name, column)
+    return rows

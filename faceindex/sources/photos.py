@@ -8,7 +8,7 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from faceindex.errors import InputError
-from faceindex.faces.align import Place, Reasons, aspect, read_face, stack_faces
+from faceindex.faces.align import Face, Faces, Place, Reasons, aspect, gather, read_faces
 from faceindex.faces.decode import SIGNATURE_BYTES, decode, image_format
 from faceindex.paths import Location, absolute, is_remote, unsigned
 from faceindex.settings import Alignment
@@ -27,33 +27,41 @@ class Photos:
         return entries["_row"].null_count == len(entries)
 
     def shares(self, entries: pa.Table, alignment: Alignment) -> np.ndarray:
-        count = _FILES // 64 if alignment.detect else min(_FILES, len(entries) // 8 + 32)
+        count = (
+            _FILES // (32 if alignment.detector and alignment.faces == "main" else 64)
+            if alignment.detect
+            else min(_FILES, len(entries) // 8 + 32)
+        )
         return np.maximum(entries["_bytes"].fill_null(0).to_numpy() / _FILE_BYTES, 1 / count)
 
     def read(
         self, entries: pa.Table, alignment: Alignment, place: Place, reasons: Reasons
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[Faces, np.ndarray]:
         urls, sizes, optional, boxes, pairs = (
             entries[name].to_pylist() for name in ("_location", "_bytes", "_optional", "_box", "_eyes")
         )
-
         contents = np.zeros(len(urls), np.uint64)
 
-        def face(i: int) -> np.ndarray:
+        def fetch(i: int) -> bytes:
             # The first bytes spare us reading a video or an archive.
             if optional[i] and not (sizes[i] and image_format(files.read(urls[i], SIGNATURE_BYTES))):
                 raise InputError(STRAY)
             if sizes[i] > MAX_FILE_BYTES:
                 raise InputError(f"the file is over the limit of {MAX_FILE_BYTES:,} bytes")
-            own = (boxes[i], pairs[i]) if boxes[i] or pairs[i] else place
-            data = files.read(urls[i], size=sizes[i])
-            contents[i] = xxh3_64_intdigest(data, xxh3_64_intdigest(repr(own).encode()) if any(own) else 0)
-            return read_face(data, alignment, *own)
+            return files.read(urls[i], size=sizes[i])
 
-        each = files.concurrently if any(map(is_remote, urls)) else map
-        return stack_faces(face, len(urls), alignment, reasons, each), contents
+        def faces(i: int) -> list[Face]:
+            own, data = (boxes[i], pairs[i]) if boxes[i] or pairs[i] else place, fetched(i)
+            contents[i] = xxh3_64_intdigest(data, xxh3_64_intdigest(repr(own).encode()) if any(own) else 0)
+            return read_faces(data, alignment, *own)
+
+        remote = [i for i, url in enumerate(urls) if i not in reasons and is_remote(url)]
+        with files.ahead(fetch, remote) as fetched:
+            return gather(faces, len(urls), alignment, reasons), contents
 
     def aspect(self, entries: pa.Table, alignment: Alignment) -> float | None:
+        if alignment.detector:  # It is for a face space, which YuNet does not need.
+            return None
         few = entries.take(np.unique(np.linspace(0, len(entries) - 1, 3).astype(int)))
         rows = few.select(["_location", "_box", "_eyes"]).to_pylist()
         try:

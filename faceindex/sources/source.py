@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
-from faceindex.faces.align import Place, Reasons
+from faceindex.faces.align import Faces, Place, Reasons
 from faceindex.settings import Alignment, Selection
 from faceindex.sources.entries import Part
 from faceindex.sources.notes import Notes
@@ -39,9 +39,9 @@ class Source(Protocol):
 
     def read(
         self, entries: pa.Table, alignment: Alignment, place: Place, reasons: Reasons
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """An aligned face or a vector for each entry that has no reason to be left out, which it adds to.
-        With them, a uint64 digest of what each was made from.
+    ) -> tuple[Faces, np.ndarray]:
+        """The aligned faces or the vector of each entry that has no reason to be left out, which it adds to.
+        With them, a uint64 digest of what each entry holds.
 
         `place` applies to the entries that have none of their own. A fault of the disk or network is raised.
         """

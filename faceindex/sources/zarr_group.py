@@ -11,8 +11,8 @@ import pyarrow as pa
 import xxhash
 
 from faceindex.errors import InputError
-from faceindex.faces.align import Place, Reasons, align, stack_faces
-from faceindex.faces.decode import as_grey
+from faceindex.faces.align import Face, Faces, Place, Reasons, faces_in, gather
+from faceindex.faces.photo import Photo
 from faceindex.paths import filesystem, is_remote
 from faceindex.settings import Alignment, Selection
 from faceindex.sources import files
@@ -22,7 +22,7 @@ from faceindex.sources.selection import match_subjects, select, unselected
 from faceindex.sources.source import Source
 from faceindex.sources.walk import walk
 
-_TASK_BYTES = 32 << 20
+_TASK_BYTES, _DETECTED_ROWS = 32 << 20, 256
 _METADATA_FILES = ("zarr.json", ".zgroup", ".zarray")
 # Zarr does not store a chunk that holds only the fill value, so the two cases look the same.
 _NO_CHUNK = "its Zarr chunk is missing, or is blank and was never stored"
@@ -54,26 +54,26 @@ class ZarrGroup(Source):
         return entries["_row"].null_count < len(entries)
 
     def shares(self, entries: pa.Table, alignment: Alignment) -> np.ndarray:
-        return entries["_bytes"].to_numpy() / _TASK_BYTES
+        return np.maximum(entries["_bytes"].to_numpy() / _TASK_BYTES, alignment.detect / _DETECTED_ROWS)
 
     def read(
         self, entries: pa.Table, alignment: Alignment, place: Place, reasons: Reasons
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[Faces, np.ndarray]:
         data, absent = _read_rows(entries["_location"][0].as_py(), entries["_row"].to_numpy())
         reasons |= absent
         contents = digests(data)
         if data.ndim == 2:
             for i in np.flatnonzero(~np.isfinite(data).all(axis=1)).tolist():
                 reasons.setdefault(i, "the vector holds NaN or infinity")
-            return data.astype(
-                np.float32 if data.dtype.type is np.float32 else np.float64, copy=False
-            ), contents
-        if data.dtype == np.uint8 and data.shape[1:] == alignment.shape() and place == (None, None):
-            return data, contents
-        faces = stack_faces(
-            lambda i: align(as_grey(data[i]), alignment, *place), len(data), alignment, reasons
-        )
-        return faces, contents
+            data = data.astype(np.float32 if data.dtype.type is np.float32 else np.float64, copy=False)
+        elif data.dtype != np.uint8 or data.shape[1:] != alignment.shape() or place != (None, None):
+
+            def faces(i: int) -> list[Face]:
+                return faces_in(Photo.of_image(data[i], alignment.colour), alignment, *place)
+
+            return gather(faces, len(data), alignment, reasons), contents
+        kept = np.delete(np.arange(len(data)), list(reasons))
+        return Faces(data[kept] if reasons else data, kept), contents
 
 
 def _spans(group: Any, array: Any, url: str, rows: int, notes: Notes) -> list[_Span]:

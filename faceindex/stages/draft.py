@@ -122,7 +122,9 @@ class Draft:
         sources = self.snapshot.sources.items()
         self.change(
             sources={
-                u: s for u, s in sources if live[s.key] or u == keep or (s.rejects and not former[s.key])
+                u: s
+                for u, s in sources
+                if live[s.key] or u == keep or ((s.rejects or s.faceless) and not former[s.key])
             }
         )
 

@@ -9,10 +9,11 @@ from faceindex.errors import InputError
 from faceindex.execution.graphs import shared, task
 from faceindex.faces.descriptors import descriptor_named
 from faceindex.model import Model
+from faceindex.sources.entries import FACE_BOX, PHOTO
 from faceindex.stages.describe import describe
 from faceindex.stages.draft import Draft
 from faceindex.store.catalog import read_catalog, united_columns
-from faceindex.store.codes import write_codes
+from faceindex.store.codes import PLACE_COLUMNS, write_codes
 from faceindex.store.faces import read_features
 from faceindex.store.model import read_model
 from faceindex.store.objects import Staging
@@ -20,10 +21,12 @@ from faceindex.store.snapshot import Segment
 from faceindex.store.verify import damage
 
 
-def _encode(staging: Staging, segment: Segment, model: Model, carried: pa.Schema) -> Segment:
+def _encode(staging: Staging, segment: Segment, model: Model, carried: pa.Schema, placed: bool) -> Segment:
     codes = model.encode_features(read_features(staging.store, segment, model.descriptor))
-    catalog = read_catalog(staging.store, segment, ["id", "subject", *carried.names])
-    return replace(segment, codes=write_codes(staging, catalog, codes, carried))
+    catalog = read_catalog(
+        staging.store, segment, ["id", "subject", *carried.names, *[PHOTO, FACE_BOX, "_box"] * placed]
+    )
+    return replace(segment, codes=write_codes(staging, catalog, codes, carried, placed))
 
 
 def forget_damaged(draft: Draft) -> None:
@@ -52,11 +55,18 @@ def encode(draft: Draft) -> None:
     record = draft.snapshot.fit
     if record is None:
         raise InputError(f"{draft.store.url} has no model yet: run `faceindex fit`")
-    describe(draft, descriptor_named(record.descriptor))
+    describe(draft, descriptor_named(record.descriptor, record.network))
     carried = united_columns(segment.columns for segment in draft.snapshot.segments)
-    columns = ", ".join(f"{column.name}: {column.type}" for column in carried)
+    placed = draft.snapshot.alignment.faces == "all" or draft.snapshot.alignment.detector is not None
+    if placed and (taken := [name for name in carried.names if name.lower() in PLACE_COLUMNS.names]):
+        raise InputError(f"the manifest's column {taken[0]!r} collides with the codes' own: rename it")
+    columns = ", ".join(
+        f"{column.name}: {column.type}" for column in [*(PLACE_COLUMNS if placed else ()), *carried]
+    )
     outdated = columns != draft.snapshot.columns
     if stale := [i for i, segment in enumerate(draft.snapshot.segments) if outdated or not segment.codes]:
         model = shared(read_model(draft.store, record))
-        draft.remake("Encoding", _encode, dict.fromkeys(stale, (model, carried)), (record.model, columns))
+        draft.remake(
+            "Encoding", _encode, dict.fromkeys(stale, (model, carried, placed)), (record.model, columns)
+        )
     draft.change(encoded=True, columns=columns)

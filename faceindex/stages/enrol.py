@@ -14,26 +14,38 @@ from faceindex.execution.graphs import Counted, shared, task
 from faceindex.execution.shuffle import compact, expand
 from faceindex.settings import Alignment
 from faceindex.sources import REJECT_SCHEMA, Loaded, kind_of, load
-from faceindex.sources.entries import CONTENT, DIGEST, ENTRY_KEY, ID_KEY, SUBJECT_KEY, without_signatures
+from faceindex.sources.entries import (
+    CONTENT,
+    DIGEST,
+    ENTRY_KEY,
+    FILED_KEY,
+    ID_KEY,
+    PHOTO_KEY,
+    without_signatures,
+)
 from faceindex.stages.draft import Draft
 from faceindex.stages.listing import Listed, Packed, within
 from faceindex.stages.read import batches
 from faceindex.store.catalog import complete, read_catalog, relative
 from faceindex.store.checkpoints import checkpoint_name, read_checkpoint, write_checkpoint
 from faceindex.store.faces import write_segment
-from faceindex.store.keys import content_marks, is_marked, marks_of
+from faceindex.store.keys import is_marked, marks_of
 from faceindex.store.objects import Staging, Store, digest
 from faceindex.store.snapshot import Segment, has_successor, latest
 from faceindex.store.tables import from_parquet, to_parquet
 
 Result = dict[str, Any]
+FACELESS = pa.schema(dict.fromkeys((PHOTO_KEY, ENTRY_KEY), pa.uint64()))
+_ERASABLE = (ID_KEY, FILED_KEY, DIGEST, CONTENT)
 
 
 @dataclass(frozen=True)
 class Enrolled:
     segments: tuple[Segment, ...]
     rejects: Delayed  # Their table.
+    faceless_keys: Delayed
     rejected: int
+    faceless: int
     skipped: int
     kept_out: int
 
@@ -75,48 +87,64 @@ def _load(entries: pa.Table, batch: slice, job: _Job) -> Loaded:
 
 def _store(job: _Job, checkpoint: str, loaded: list[Loaded]) -> Result:
     # An erased photo is known by its content, so it has to be read. It is never written.
-    masks = [~is_marked(content_marks(batch.entries), job.barred) for batch in loaded]
-    faces = pa.concat_tables([batch.entries for batch in loaded]).filter(np.concatenate(masks))
+    faces = pa.concat_tables([batch.entries for batch in loaded])
+    catalog = complete(relative(without_signatures(faces), job.url), job.source)
+    keep = ~is_marked(marks_of(catalog, *_ERASABLE), job.barred)
     rejects = pa.concat_tables([batch.rejects for batch in loaded])
+    faceless = pa.concat_tables([batch.faceless.select(FACELESS.names) for batch in loaded])
     result: Result = {
         "segment": None,
-        "rejects": base64.b64encode(to_parquet(rejects)).decode() if len(rejects) else None,
+        "rejects": _packed(rejects),
         "rejected": len(rejects),
+        "faceless keys": _packed(faceless),
+        "faceless": len(faceless),
         "skipped": sum(batch.skipped for batch in loaded),
-        "kept_out": sum(map(len, masks)) - len(faces),
+        "kept_out": int((~keep).sum()),
         "barred": digest(job.barred.tobytes()),
     }
-    if len(faces):
-        _check_for_erasure(job, faces)
-        data = [b.data if mask.all() else b.data[mask] for b, mask in zip(loaded, masks, strict=True)]
+    if keep.any():
+        _check_for_erasure(job, catalog)
+        data = (
+            [batch.data for batch in loaded]
+            if keep.all()
+            else [np.concatenate([b.data for b in loaded])[keep]]
+        )
         aspect = kind_of(faces).aspect(faces, job.alignment)
-        catalog = complete(relative(without_signatures(faces), job.url), job.source)
-        result["segment"] = segment = write_segment(job.staging, aspect, data, catalog)
-        if not any(batch.doubtful for batch in loaded):
-            write_checkpoint(job.staging, checkpoint, result, segment.objects())
+        result["segment"] = write_segment(
+            job.staging, aspect, data, catalog if keep.all() else catalog.filter(keep)
+        )
+    if (keep.any() or len(faceless) > 1) and not any(batch.doubtful for batch in loaded):
+        write_checkpoint(job.staging, checkpoint, result, result["segment"].objects() if keep.any() else [])
     return result
+
+
+def _packed(table: pa.Table) -> str | None:
+    return base64.b64encode(to_parquet(table)).decode() if len(table) else None
 
 
 def _check_for_erasure(job: _Job, faces: pa.Table) -> None:
     """A job outlasts other writers' commits, but must not store whom one of them has erased."""
     if has_successor(job.staging.store, job.base):
         newly = np.setdiff1d(np.array(latest(job.staging.store).erased, np.int64), job.erased)
-        if is_marked(marks_of(faces, ID_KEY, SUBJECT_KEY, DIGEST, CONTENT), newly).any():
+        if is_marked(marks_of(faces, *_ERASABLE), newly).any():
             raise ConflictError("someone whom this job reads has just been erased")
 
 
 def _resumed(store: Store, name: str, job: _Job) -> Result | None:
-    if result := read_checkpoint(store, name):
-        result["segment"] = segment = Segment.from_json(result["segment"])
-        if result["barred"] != digest(job.barred.tobytes()):
-            marks = content_marks(read_catalog(store, segment, [DIGEST, CONTENT]))
-            return None if result["kept_out"] or is_marked(marks, job.barred).any() else result
-    return result
+    if not (result := read_checkpoint(store, name)):
+        return None
+    result["segment"] = segment = result["segment"] and Segment.from_json(result["segment"])
+    if result["barred"] == digest(job.barred.tobytes()):
+        return result
+    erased = (
+        segment and is_marked(marks_of(read_catalog(store, segment, _ERASABLE), *_ERASABLE), job.barred).any()
+    )
+    return None if erased or result["kept_out"] else result
 
 
-def _rejects(packed: list[str]) -> pa.Table:
+def _unpacked(schema: pa.Schema, packed: list[str]) -> pa.Table:
     tables = (from_parquet(base64.b64decode(text)) for text in packed)
-    return pa.concat_tables([REJECT_SCHEMA.empty_table(), *tables]).combine_chunks()
+    return pa.concat_tables([schema.empty_table(), *tables]).combine_chunks()
 
 
 def enrol(draft: Draft, url: str, listed: Listed, places: np.ndarray | None, readmit: bool) -> Enrolled:
@@ -152,6 +180,12 @@ def enrol(draft: Draft, url: str, listed: Listed, places: np.ndarray | None, rea
     results = [done[name] for name in steps]
     return Enrolled(
         tuple(result["segment"] for result in results if result["segment"]),
-        task(_rejects, [result["rejects"] for result in results if result["rejects"]]),
-        *(sum(result[count] for result in results) for count in ("rejected", "skipped", "kept_out")),
+        *(
+            task(_unpacked, schema, [r[name] for r in results if r[name]])
+            for name, schema in (("rejects", REJECT_SCHEMA), ("faceless keys", FACELESS))
+        ),
+        *(
+            sum(result[count] for result in results)
+            for count in ("rejected", "faceless", "skipped", "kept_out")
+        ),
     )

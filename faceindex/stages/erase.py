@@ -10,7 +10,7 @@ from faceindex.execution.graphs import task
 from faceindex.execution.tables import PLACE
 from faceindex.paths import absolute, unsigned
 from faceindex.settings import Erasing
-from faceindex.sources.entries import CONTENT, DIGEST, ID_KEY, SUBJECT_KEY
+from faceindex.sources.entries import CONTENT, DIGEST, FILED, FILED_KEY, ID_KEY, SUBJECT_KEY
 from faceindex.stages import leftovers
 from faceindex.stages.draft import Draft
 from faceindex.stages.fit import fit
@@ -84,13 +84,13 @@ def _spellings(names: tuple[str, ...], kind: str) -> np.ndarray:
 
 
 def _bearing(table: pa.Table, marks: np.ndarray) -> pa.Table:
-    return table.filter(is_marked(marks_of(table, ID_KEY, SUBJECT_KEY, DIGEST, CONTENT), marks))
+    return table.filter(is_marked(marks_of(table, ID_KEY, SUBJECT_KEY, FILED_KEY, DIGEST, CONTENT), marks))
 
 
 def _rows(draft: Draft, marks: np.ndarray) -> pa.Table:
     catalog = draft.catalog
     tables = catalog.tables(
-        [*NAMING.names, ID_KEY, SUBJECT_KEY], catalog.holding(marks) if len(marks) else ()
+        [*NAMING.names, ID_KEY, SUBJECT_KEY, FILED_KEY], catalog.holding(marks) if len(marks) else ()
     )
     found = draft.runner.compute(tables.map(_bearing, marks))
     return unite([NAMING.append(pa.field(PLACE, pa.int32())).empty_table(), *found])
@@ -106,7 +106,9 @@ def _seen(draft: Draft, marks: np.ndarray) -> np.ndarray:
 
 def _marks(draft: Draft, names: tuple[str, ...], kind: str, asked: np.ndarray, named: pa.Table) -> np.ndarray:
     """The marks of these names, in every spelling that the index has. One that it never held is refused."""
-    held = name_marks(named[kind], kind)
+    held = np.concatenate(
+        [name_marks(named[name], kind) for name in ((kind, FILED) if kind == "subject" else (kind,))]
+    )
     found = is_marked(asked, np.concatenate([held.ravel(), np.array(draft.snapshot.erased, np.int64)]))
     if not found.all() and not (found := found | is_marked(asked, _seen(draft, asked.ravel()))).all():
         raise InputError(f"the index has no {kind} {names[found.argmin()]!r}")
@@ -137,7 +139,7 @@ def _spare_others(draft: Draft, marks: np.ndarray, people: tuple[str, ...], urls
 def _refit(draft: Draft) -> None:
     assert draft.snapshot.fit
     try:
-        fit(draft, draft.snapshot.fit.recipe, force=True, strict=False)
+        fit(draft, draft.snapshot.fit.recipe, draft.snapshot.fit.network, force=True, strict=False)
     except TooFewImagesError:
         draft.change_segments(codes=None, descriptors=None, trained=False)
         draft.change(fit=None, encoded=False)

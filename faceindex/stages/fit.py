@@ -23,10 +23,12 @@ from faceindex.store.checkpoints import checkpoint_name, write_checkpoint
 from faceindex.store.faces import read_faces, sample_rows
 from faceindex.store.keys import marks_of, set_digest
 from faceindex.store.model import write_model
+from faceindex.store.networks import hold
 from faceindex.store.objects import Store
 from faceindex.store.runs import TRAINING_KEYS, index_segments
 from faceindex.store.snapshot import Fit, Segment
 from faceindex.subspace.design import rows_to_fit
+from faceindex.weights import Weights
 
 
 def _census(catalog: pa.Table) -> tuple[int, int]:
@@ -35,28 +37,31 @@ def _census(catalog: pa.Table) -> tuple[int, int]:
     return set_digest(marks_of(catalog, *TRAINING_KEYS)), placed
 
 
-def fit(draft: Draft, recipe: Recipe, force: bool = False, strict: bool = True) -> None:
+def fit(
+    draft: Draft, recipe: Recipe, network: Weights | None, force: bool = False, strict: bool = True
+) -> None:
     """Fit a model on every row, unless the present one is of these very rows and this recipe.
 
     Unless `strict`, dimensions that the user typed shrink to what the rows support.
     """
-    former, descriptor = draft.snapshot.fit, descriptor_of(recipe, draft.snapshot.vector_length)
+    former, network = draft.snapshot.fit, hold(draft.reading, network)
+    descriptor = descriptor_of(recipe, draft.snapshot.vector_length, network)
     counts = draft.runner.compute(draft.catalog.tables([*TRAINING_KEYS, "_box", "_eyes"]).map(_census))
     digest, placed = sum(digest for digest, _ in counts) % 2**64, sum(placed for _, placed in counts)
     draft.change(alignment=replace(draft.snapshot.alignment, located=2 * placed > draft.snapshot.images))
-    same = former is not None and former.descriptor == descriptor.name
+    same = former is not None and (former.descriptor, former.network) == (descriptor.name, network)
     current = former and same and former.recipe == recipe and not former.outdated
     if not (former and current and former.training_digest == digest and not force):
         draft.change_segments(codes=None, **{} if same else {"descriptors": None})
         describe(draft, descriptor)
-        checkpoint = checkpoint_name(draft.staging, draft.snapshot.segments, recipe)
+        checkpoint = checkpoint_name(draft.staging, draft.snapshot.segments, recipe, network)
         if result := draft.resume([checkpoint]).get(checkpoint):
-            record = Fit.from_json(result)
+            record = Fit.from_json(result, draft.store)
         else:
             draft.runner.expect(draft.snapshot.images)
             model, design, images = _fit_model(draft, recipe, descriptor, strict)
             name, seen = write_model(draft.staging, model), _training_set(draft)
-            record = Fit(recipe, descriptor.name, design, images, name, seen, digest)
+            record = Fit(recipe, descriptor.name, design, images, name, seen, digest, network)
             write_checkpoint(draft.staging, checkpoint, record, record.objects())
         draft.change(fit=record)
         draft.changes["fitted"] = True
@@ -90,6 +95,7 @@ def _fit_model(
     face_space = (
         runner.result(task(partial(_learn_faces, store, draft.snapshot.segments)))
         if descriptor.of_images
+        and not draft.snapshot.alignment.detector  # YuNet needs none to search a scene.
         else {}
     )
     model = Model(descriptor, fitted.projection, tail, fitted.radius, floor, face_space)

@@ -6,22 +6,34 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from faceindex.errors import InputError
-from faceindex.execution.graphs import runs, task
+from faceindex.execution.graphs import runs, shared, task
 from faceindex.execution.tables import PLACE, Tables
 from faceindex.settings import Admitting, Alignment
 from faceindex.sources import Opened, kinds
-from faceindex.sources.entries import CATALOG_SCHEMA, CONTENT, DIGEST, ENTRY_SCHEMA
+from faceindex.sources.entries import (
+    CATALOG_SCHEMA,
+    CONTENT,
+    DIGEST,
+    ENTRY_KEY,
+    ENTRY_SCHEMA,
+    FILED,
+    ID_KEY,
+    PHOTO,
+    PHOTO_KEY,
+    among,
+)
 from faceindex.stages.draft import Draft, segment_rows
-from faceindex.stages.enrol import Enrolled, enrol
+from faceindex.stages.enrol import FACELESS, Enrolled, enrol
 from faceindex.stages.listing import Listed, Packed, keep, pack
 from faceindex.stages.lookup import Catalog, sorted_places
 from faceindex.stages.read import Witnesses, check_access, check_rejects, first_rejects, witnesses
 from faceindex.stages.supersede import superseded
 from faceindex.stages.survey import Survey
-from faceindex.store.keys import content_marks, is_marked
-from faceindex.store.objects import REJECTS
+from faceindex.store.keys import is_marked, marks_of
+from faceindex.store.objects import KEYS, REJECTS, Staging
 from faceindex.store.snapshot import Segment
 from faceindex.store.tables import write_table
 
@@ -36,11 +48,15 @@ def ingest(draft: Draft, survey: Survey, alignment: Alignment, admitting: Admitt
     )
     realigned = alignment != before.alignment and not vector_length
     reread = realigned or before.sources.get(url, survey.record).detect != survey.record.detect
+    reread |= (
+        admitting.readmit and bool(before.erased) and alignment.faces == "all"
+    )  # Some of a photo's faces may be.
     draft.change(
         alignment=alignment, vector_length=vector_length, sources=before.sources | {url: survey.record}
     )
     read = enrol(draft, url, listed, None if reread else survey.differences.fresh, admitting.readmit)
     _keep_rejects(draft, url, listed, read)
+    _keep_faceless(draft, url, listed, survey.differences.faceless[: 0 if reread else None], read)
 
     held, new = (
         draft.catalog,
@@ -48,9 +64,12 @@ def ingest(draft: Draft, survey: Survey, alignment: Alignment, admitting: Admitt
     )
     with draft.runner.step("Comparing"):
         replaced = superseded(held, new, survey.record.key, survey.differences.absent)
+    if read.faceless and not realigned:  # A photo that has changed, and now shows nobody.
+        tasks = held.at(survey.differences.changed, [PHOTO_KEY]).map(_among, read.faceless_keys)
+        replaced = np.union1d(replaced, sorted_places(draft.runner.compute(tasks)))
     absent, pruned = np.setdiff1d(survey.differences.absent, replaced), replaced[:0]
     if admitting.prune:
-        tasks = held.at(absent, ["id", "_location", "_stamp"]).map(_gone, survey.source)
+        tasks = held.at(absent, ["id", PHOTO, "_location", "_stamp"]).map(_gone, survey.source)
         pruned = sorted_places(draft.runner.compute(tasks))
     if realigned:
         draft.change(segments=(*read.segments, *_read_again(draft, survey, np.union1d(replaced, pruned))))
@@ -94,18 +113,42 @@ def _keep_rejects(draft: Draft, url: str, listed: Listed, read: Enrolled) -> Non
     draft.change_source(url, rejected=read.rejected, rejects=name)
 
 
+def _faceless(staging: Staging, former: str | None, known: list[pa.Table], new: pa.Table) -> str:
+    table = pa.concat_tables([*(each.select(FACELESS.names) for each in known), new])
+    return write_table(staging, KEYS, table.sort_by(ENTRY_KEY).combine_chunks(), former)
+
+
+def _keys_at(keys: pa.Table, places: np.ndarray) -> pa.Table:
+    return keys.filter(np.isin(keys[PLACE], places))
+
+
+def _keep_faceless(draft: Draft, url: str, listed: Listed, known: np.ndarray, read: Enrolled) -> None:
+    count, name = len(known) + read.faceless, draft.snapshot.sources[url].faceless_keys
+    if count:
+        kept = listed.keys().map(_keys_at, shared(known))
+        name = draft.runner.result(task(_faceless, draft.staging, name, kept, read.faceless_keys))
+    draft.change_source(url, faceless=count, faceless_keys=name if count else None)
+
+
+def _among(rows: pa.Table, photos: pa.Table) -> np.ndarray:
+    return rows[PLACE].to_numpy()[among(rows[PHOTO_KEY], photos[PHOTO_KEY])]
+
+
 def _gone(rows: pa.Table, source: Opened) -> np.ndarray:
-    return np.array([row[PLACE] for row in rows.to_pylist() if source.is_gone(row)], np.int32)
+    return np.array(
+        [row[PLACE] for row in rows.to_pylist() if source.is_gone(row | {"id": row[PHOTO] or row["id"]})],
+        np.int32,
+    )
 
 
 def _erased(faces: pa.Table, erased: np.ndarray) -> tuple[int, np.ndarray]:
-    marks = content_marks(faces)
+    marks = marks_of(faces, ID_KEY, DIGEST, CONTENT)
     return int(is_marked(marks, erased).sum()), np.intersect1d(marks, erased)
 
 
 def _readmit(draft: Draft, listed: Listed, new: Catalog, by_name: int) -> None:
     erased = np.array(draft.snapshot.erased, np.int64)
-    found = draft.runner.compute(new.tables([DIGEST, CONTENT]).map(_erased, erased))
+    found = draft.runner.compute(new.tables([ID_KEY, DIGEST, CONTENT]).map(_erased, erased))
     if count := max(by_name, sum(count for count, _ in found)):
         logging.getLogger("faceindex").warning(f"enrolling {count:,} images that `remove` had erased")
         marks = [*(outline.marks for outline in listed.outlines), *(marks.tolist() for _, marks in found)]
@@ -113,6 +156,10 @@ def _readmit(draft: Draft, listed: Listed, new: Catalog, by_name: int) -> None:
 
 
 def _as_entries(rows: pa.Table, step: int) -> Packed:
+    """Each photo once, as it was listed."""
+    rows = rows.take(np.sort(np.unique(rows[PHOTO_KEY], return_index=True)[1]))
+    for name, listed in (("id", PHOTO), ("subject", FILED)):
+        rows = rows.set_column(rows.column_names.index(name), name, pc.coalesce(rows[listed], rows[name]))
     made = {*CATALOG_SCHEMA.names, PLACE} - set(ENTRY_SCHEMA.names)
     return pack(rows.drop_columns(list(made)), rows, step)
 
@@ -134,10 +181,12 @@ def _read_again(draft: Draft, survey: Survey, gone: np.ndarray) -> list[Segment]
         ]
         parts = keep(draft.runner, [part for span in spans for part in span.map(_as_entries, step)])
         read = enrol(
-            draft, url, Listed([part for part, _ in parts], [outline for _, outline in parts]), None, True
+            draft, url, Listed([part for part, _ in parts], [outline for _, outline in parts]), None, False
         )
         segments += read.segments
-        lost += len(rows) - sum(segment.rows for segment in read.segments)
+        lost += int(tried.sum()) + read.rejected + read.skipped + read.faceless
+        if url != survey.url:  # The new alignment may find what the old one did not.
+            draft.change_source(url, faceless=0, faceless_keys=None)
         examples += (
             [row["id"] for row in draft.runner.result(task(first_rejects, read.rejects))]
             if read.rejected

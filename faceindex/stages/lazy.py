@@ -76,7 +76,7 @@ def descriptors(store: Store, snapshot: Snapshot) -> da.Array:
     if snapshot.fit is None:
         raise InputError(f"{store.url} has no descriptors yet: run `faceindex fit`")
     descriptor, shape = (
-        descriptor_named(snapshot.fit.descriptor),
+        descriptor_named(snapshot.fit.descriptor, snapshot.fit.network),
         snapshot.alignment.shape(snapshot.vector_length),
     )
     row, arrays = (descriptor.length(shape),), [s.descriptors for s in snapshot.segments if s.descriptors]
@@ -84,7 +84,7 @@ def descriptors(store: Store, snapshot: Snapshot) -> da.Array:
         return _lazy(store, snapshot, arrays, row, np.uint8)
     source, meta = (
         faces(store, snapshot),
-        descriptor.describe(np.ones((1, *shape), np.uint8 if descriptor.of_images else float))[:0],
+        descriptor.describe(np.ones((1, *shape), float if snapshot.vector_length else np.uint8))[:0],
     )
     dropped = list(range(2, source.ndim))
     return source.map_blocks(

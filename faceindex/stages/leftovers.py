@@ -9,21 +9,27 @@ import pyarrow as pa
 
 from faceindex.errors import DamagedIndexError
 from faceindex.execution.graphs import batched, task
-from faceindex.sources.entries import CONTENT, DIGEST, REJECT_SCHEMA
+from faceindex.sources.entries import CONTENT, DIGEST, FILED, REJECT_SCHEMA
 from faceindex.stages.draft import Draft
 from faceindex.stages.similar import mentions
 from faceindex.store.keys import content_marks, is_marked, name_marks
 from faceindex.store.objects import CATALOGS, REJECTS, WORK, Staging, Store, parse_name
 from faceindex.store.tables import from_parquet, read_table, unite, write_table
 
-NAMING = pa.schema({"id": pa.string(), "subject": pa.string(), DIGEST: pa.uint64(), CONTENT: pa.uint64()})
+NAMING = pa.schema(
+    {"id": pa.string(), "subject": pa.string(), FILED: pa.string(), DIGEST: pa.uint64(), CONTENT: pa.uint64()}
+)
 _TABLES_A_TASK = 16
 
 
 def bears(table: pa.Table, marks: np.ndarray) -> np.ndarray:
-    """Whether each row has one of the marks: in its id, its subject or its content."""
-    own = [name_marks(table[kind], kind) for kind in ("id", "subject")]
-    return is_marked(np.hstack([*own, content_marks(unite([NAMING.empty_table(), table]))]), marks)
+    """Whether each row has one of the marks: in its id, its subject, its photo's, or its content."""
+    table = unite([NAMING.empty_table(), table])
+    own = [
+        name_marks(table[name], kind)
+        for name, kind in (("id", "id"), ("subject", "subject"), (FILED, "subject"))
+    ]
+    return is_marked(np.hstack([*own, content_marks(table)]), marks)
 
 
 def _read(store: Store, name: str) -> pa.Table:

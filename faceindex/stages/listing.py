@@ -14,7 +14,7 @@ from faceindex.execution.tables import Tables, numbered
 from faceindex.paths import unsigned
 from faceindex.settings import Alignment
 from faceindex.sources import Opened, kinds
-from faceindex.sources.entries import ENTRY_KEY, ID_KEY, LISTING_KEYS, without_signatures
+from faceindex.sources.entries import ENTRY_KEY, LISTING_KEYS, PHOTO_KEY, without_signatures
 from faceindex.sources.names import with_canonical_subjects
 from faceindex.sources.notes import Notes
 from faceindex.stages.draft import segment_rows
@@ -22,6 +22,8 @@ from faceindex.stages.read import must_see
 from faceindex.store.catalog import columns_of, relative
 from faceindex.store.keys import is_marked, name_marks, text_keys, with_listing_keys
 from faceindex.store.objects import digest
+
+_FACES_A_PHOTO = 8  # With `--faces all`, room is left in a segment for so many.
 
 
 class Outline(NamedTuple):
@@ -85,12 +87,22 @@ def _list_part(
 ) -> Packed:
     part = source.part(span, rows)
     entries, marks = part.entries, np.empty((len(part.entries), 0), np.int64)
+    # To erase one of a photo's faces by its id leaves the others.
+    kinds_barred = ("subject",) if alignment.faces == "all" else ("subject", "id")
     if len(erased):
-        marks = np.hstack([name_marks(entries[kind], kind) for kind in ("subject", "id")])
+        marks = np.hstack([name_marks(entries[kind], kind) for kind in kinds_barred])
     barred = is_marked(marks, erased)
     entries = with_canonical_subjects(entries if readmit or not barred.any() else entries.filter(~barred))
     keys = with_listing_keys(relative(without_signatures(entries), unsigned(source.url)))
-    packed = pack(entries, keys, segment_rows(alignment, part.notes.vector_length))
+    packed = pack(
+        entries,
+        keys,
+        max(
+            segment_rows(alignment, part.notes.vector_length)
+            // (_FACES_A_PHOTO if alignment.faces == "all" else 1),
+            1,
+        ),
+    )
     outline = packed.outline._replace(
         labelled=len(entries) - entries["subject"].null_count,
         notes=part.notes,
@@ -117,7 +129,7 @@ def _keys(packed: Packed, expected: str, start: int) -> pa.Table:
 
 
 def _unselected(packed: Packed) -> pa.Table:
-    return pa.table({ID_KEY: packed.unselected})
+    return pa.table({PHOTO_KEY: packed.unselected})
 
 
 def _entries(packed: Packed, expected: str, start: int, rows: np.ndarray) -> pa.Table:

@@ -13,7 +13,16 @@ import pyarrow.compute as pc
 from faceindex.execution.graphs import batched, runs, task
 from faceindex.execution.runner import Runner
 from faceindex.execution.tables import PLACE, Tables, numbered
-from faceindex.sources.entries import CONTENT, DIGEST, ID_KEY, SOURCE_KEY, STAMP_KEY, SUBJECT_KEY
+from faceindex.sources.entries import (
+    CONTENT,
+    DIGEST,
+    FILED_KEY,
+    ID_KEY,
+    PHOTO_KEY,
+    SOURCE_KEY,
+    STAMP_KEY,
+    SUBJECT_KEY,
+)
 from faceindex.store.arrays import Array
 from faceindex.store.catalog import located, read_catalog
 from faceindex.store.faces import by_segment
@@ -22,7 +31,7 @@ from faceindex.store.objects import Store
 from faceindex.store.runs import RUN_ROWS, SLOTS, held_marks, look_up
 from faceindex.store.snapshot import Segment, Snapshot
 
-FINDABLE = (ID_KEY, SUBJECT_KEY, STAMP_KEY, DIGEST, CONTENT)  # The keys that runs hold.
+FINDABLE = (ID_KEY, PHOTO_KEY, FILED_KEY, SUBJECT_KEY, STAMP_KEY, DIGEST, CONTENT)  # The keys that runs hold.
 FEW_ROWS = 500_000  # To look up the keys of more would cost as much as to read every catalog.
 _RUNS_A_TASK = 4
 

@@ -27,7 +27,7 @@ def follow(draft: Draft, source: Opened, alignment: Alignment, options: Options)
 
     def named_as(record: SourceRecord) -> Survey:
         selection = pick(Selection, options, Selection(record.subject_pattern, id_prefix=record.id_prefix))
-        record = replace(record, key=known.key)
+        record = replace(record, key=known.key, faceless=known.faceless, faceless_keys=known.faceless_keys)
         return survey(
             draft, replace(source, selection=selection), record, alignment, pick(Admitting, options).readmit
         )
@@ -47,7 +47,10 @@ def follow(draft: Draft, source: Opened, alignment: Alignment, options: Options)
     if url not in sources and (record.subject_pattern or record.id_prefix or record.detect):
         found = named_as(record)
     draft.change(sources={u: s for u, s in sources.items() if u != former} | {url: record})
-    adopted = replace(found.record, key=record.key, rejected=record.rejected, rejects=record.rejects)
+    adopted = replace(
+        record,
+        **{name: getattr(found.record, name) for name in ("subject_pattern", "id_prefix", "synthetic")},
+    )
     return compare(draft, found.source, adopted, found.listed)
 
 
@@ -86,7 +89,7 @@ def _other_photo(held: pa.Table, entries: pa.Table, alignment: Alignment) -> str
     digests = {row["id"]: row for row in as_rows(load(entries.drop_columns(PLACE), alignment).entries)}
     pairs = zip(as_rows(held), as_rows(entries), strict=True)
     same = sum(
-        file_of(old) == file_of(new) or same_content(old, digests.get(new["id"], {})) for old, new in pairs
+        file_of(old) == file_of(new) or same_content(old, digests.get(old["id"], {})) for old, new in pairs
     )
     return None if 2 * same > len(held) else held["id"][0].as_py()
 

@@ -1,6 +1,7 @@
 """`query`: from photos to their matches and names."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceindex.errors import InputError
+from faceindex.machine import usable_cores
 from faceindex.model import Encoded, Model
 from faceindex.paths import write_bytes
 from faceindex.search import inputs
@@ -57,15 +59,23 @@ def _batches(index: Contents, images: Any, options: Options) -> Iterator[inputs.
     return inputs.read(images, index.snapshot.alignment, index.snapshot.vector_length, options)
 
 
+def _encoded(model: Model, faces: np.ndarray) -> Encoded:
+    if not model.descriptor.slow or len(faces) < 2:
+        return model.encode(faces)
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        parts = pool.map(model.encode, np.array_split(faces, min(usable_cores(), len(faces))))
+        return Encoded(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 def encode(index: Contents, images: Any, options: Options) -> np.ndarray:
-    codes = (index.model.encode(batch.checked()).codes for batch in _batches(index, images, options))
+    codes = (_encoded(index.model, batch.checked()).codes for batch in _batches(index, images, options))
     return np.concatenate([np.empty((0, index.model.code_length), np.int8), *codes])
 
 
 def query(index: Contents, images: Any, options: Options) -> Iterator[Answer]:
     sheet, drawn = pick(Search, options).draw, []
     for batch in _batches(index, images, options):
-        decided = zip(index.decide(index.model.encode(batch.data), options), batch.data, strict=True)
+        decided = zip(index.decide(_encoded(index.model, batch.data), options), batch.data, strict=True)
         for name, error in zip(batch.names, batch.errors, strict=True):
             if error:
                 yield {"query": name, "error": error}

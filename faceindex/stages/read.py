@@ -1,7 +1,7 @@
 """What all reading of a source shares, and reading one into the workers' memory."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 from dask.delayed import Delayed
 
 from faceindex.errors import InputError
-from faceindex.execution.graphs import WINDOW_TASKS, batched, task
+from faceindex.execution.graphs import WINDOW_TASKS, batched, shared, task
 from faceindex.execution.rows import Rows
 from faceindex.execution.runner import Runner
+from faceindex.faces.align import NO_FACE, SEVERAL_FACES
 from faceindex.faces.descriptors import Descriptor
 from faceindex.settings import Alignment
 from faceindex.sources import Listing, Loaded, files, kind_of, load
@@ -71,6 +72,8 @@ def check_rejects(first: list[dict[str, str]], rejected: int, usable: int, url: 
         raise InputError(
             f"{rejected:,} of {rejected + usable:,} images in {url} cannot be used, "
             f"such as {first[0]['id']}: {first[0]['reason']}"
+            + "; --faces all takes photos with any number of faces"
+            * (first[0]["reason"] in (NO_FACE, SEVERAL_FACES))
         )
     if not usable:
         raise InputError(f"{url} holds no usable image")
@@ -88,7 +91,8 @@ class LoadedSource:
     sizes: list[int]
 
     def features(self, runner: Runner, descriptor: Descriptor, width: int) -> Rows:
-        blocks = [task(descriptor.describe, block) for block in self.data]
+        sent = shared(descriptor)  # A network's file may be in it.
+        blocks = [task(type(descriptor).describe, sent, block) for block in self.data]
         rows = Rows(blocks, self.sizes, width, descriptor.of_images).coalesced()
         return Rows(runner.persist(rows.blocks), rows.sizes, width, rows.is_bytes)
 
@@ -104,6 +108,7 @@ def _tables(loaded: Loaded) -> tuple[pa.Table, pa.Table]:
 
 def load_source(runner: Runner, listing: Listing, alignment: Alignment) -> LoadedSource:
     entries, loaded, tables = listing.entries, list[Delayed](), list[tuple[pa.Table, pa.Table]]()
+    sent = shared(replace(alignment, faces="main"))
     with runner.step("Reading", len(entries), "images") as advance:
         for few in batched(
             batches(entries, alignment),
@@ -111,7 +116,7 @@ def load_source(runner: Runner, listing: Listing, alignment: Alignment) -> Loade
         ):
             # `take` copies: a slice would travel with the whole table's buffers.
             kept = runner.persist(
-                [task(load, entries[b].take(np.arange(b.stop - b.start)), alignment) for b in few]
+                [task(load, entries[b].take(np.arange(b.stop - b.start)), sent) for b in few]
             )
             loaded += kept
             tables += runner.compute([task(_tables, batch) for batch in kept])

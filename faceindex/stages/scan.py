@@ -7,7 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from faceindex.errors import InputError
-from faceindex.faces.decode import as_grey, decode_colour
+from faceindex.faces.decode import decode_colour
+from faceindex.faces.photo import Photo
 from faceindex.paths import absolute, check_outputs, read_bytes, write_bytes
 from faceindex.report.exports import write_output
 from faceindex.search import inputs
@@ -36,7 +37,8 @@ def scan(index: Contents, scenes: Any, options: Options) -> list[Answer]:
         raise InputError("give scenes as files to draw them, and do not mix files with arrays")
     else:
         answers = [
-            _answer(index, place, scanner.scan(as_grey(item)), options) for place, item in enumerate(items)
+            _answer(index, place, scanner.scan(Photo.of_image(item, scanner.alignment.colour)), options)
+            for place, item in enumerate(items)
         ]
     if scanning.output:
         rows = [

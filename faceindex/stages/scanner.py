@@ -1,19 +1,20 @@
 """From a scene to its faces' boxes and codes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from faceindex.errors import InputError
-from faceindex.faces.align import align
+from faceindex.faces.align import cut_out, faces_in
 from faceindex.faces.detectors import Box, detector_for
+from faceindex.faces.photo import Photo
 from faceindex.kernels.blas import one_blas_thread
 from faceindex.model import Encoded, Model
 from faceindex.scenes import FaceSpace, Found, find_faces
 from faceindex.settings import Alignment, Scanning
-from faceindex.sources import read_image
+from faceindex.sources import files
 
 # A found box is a few percent off, which costs a tenth of the names. So these crops around it are tried too,
 # as changes to x, y, width and height in widths, and the one that matches best speaks for the face.
@@ -38,14 +39,22 @@ class Scanner:
     def _space(self) -> FaceSpace:
         return FaceSpace.from_arrays(self.model.face_space)
 
-    def scan(self, scene: np.ndarray) -> SceneCodes:
-        with one_blas_thread():
-            faces = find_faces(scene, self._space, self.scanning.min_face, self.scanning.rule)
-        boxes = [self._boxes(scene, face.box).tolist() for face in faces]
-        crops = np.array([align(scene, self.alignment, box) for tried in boxes for box in tried], np.uint8)
-        return SceneCodes(
-            faces, list(map(len, boxes)), self.model.encode(crops.reshape(-1, *self.alignment.shape()))
+    def scan(self, scene: Photo) -> SceneCodes:
+        alignment, min_face = self.alignment, self.scanning.min_face
+        if alignment.detector and (detector := detector_for(replace(alignment, detect=True))):
+            detected = sorted(detector.all_faces(scene, min_face), key=lambda face: -face.score)
+            faces, crops = (
+                [Found(face.box, face.score) for face in detected],
+                [[cut_out(scene, f, alignment)] for f in detected],
+            )
+        else:
+            with one_blas_thread():
+                faces = find_faces(scene.level(1), self._space, min_face, self.scanning.rule)
+            crops = [self._crops(scene, face.box) for face in faces]
+        stacked = np.array([crop for tried in crops for crop in tried], np.uint8).reshape(
+            -1, *alignment.shape()
         )
+        return SceneCodes(faces, list(map(len, crops)), self.model.encode(stacked))
 
     def scan_files(self, locations: list[str]) -> list[SceneCodes | str]:
         """In place of a file that cannot be read, the reason."""
@@ -53,13 +62,16 @@ class Scanner:
 
     def _scan_file(self, location: str) -> SceneCodes | str:
         try:
-            scene = read_image(location)
+            scene = Photo.of_file(files.read(location), self.alignment.colour, whole=True)
         except InputError as error:
             return str(error)
         return self.scan(scene)
 
-    def _boxes(self, scene: np.ndarray, box: Box) -> np.ndarray:
+    def _crops(self, scene: Photo, box: Box) -> list[np.ndarray]:
         # The detector cuts it out just as it did the enrolled faces, so there is nothing to try.
         if (detector := detector_for(self.alignment)) and (enrolled := detector.face_near(scene, box)):
-            return np.array([enrolled])
-        return np.array(box) + box[2] * _CROPS
+            return [cut_out(scene, enrolled, self.alignment)]
+        return [
+            faces_in(scene, self.alignment, near)[0].pixels
+            for near in (np.array(box) + box[2] * _CROPS).tolist()
+        ]

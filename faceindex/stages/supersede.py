@@ -14,14 +14,14 @@ from faceindex.execution.graphs import shared
 from faceindex.execution.tables import PLACE, Tables, join
 from faceindex.paths import is_remote, unsigned
 from faceindex.sources import files
-from faceindex.sources.entries import CONTENT, DIGEST, ID_KEY, SOURCE_KEY, STAMP_KEY, among
+from faceindex.sources.entries import CONTENT, DIGEST, PHOTO, PHOTO_KEY, SOURCE_KEY, STAMP_KEY, among
 from faceindex.sources.names import with_canonical_subjects
 from faceindex.stages.lookup import Catalog, sorted_places
 from faceindex.store.faces import by_segment
 
 Row = dict[str, Any]
-_KEYS = [ID_KEY, STAMP_KEY, DIGEST, CONTENT]
-COLUMNS = ["id", "subject", "_location", "_row", "_stamp", "_box", "_eyes", *_KEYS]
+_KEYS = [PHOTO_KEY, STAMP_KEY, DIGEST, CONTENT]
+COLUMNS = ["id", PHOTO, "subject", "_location", "_row", "_stamp", "_box", "_eyes", *_KEYS]
 
 
 def superseded(held: Catalog, read: Catalog, source: int, absent: np.ndarray) -> np.ndarray:
@@ -54,7 +54,7 @@ def superseded(held: Catalog, read: Catalog, source: int, absent: np.ndarray) ->
         )
         return sorted_places(runner.compute(tasks))
 
-    doomed = confirmed(_same_ids, ID_KEY, same_id)
+    doomed = confirmed(_same_ids, PHOTO_KEY, same_id)
     for key in _KEYS[1:]:
         doomed = np.union1d(doomed, confirmed(_same_photos, key, np.setdiff1d(alike, doomed)))
     return doomed
@@ -70,7 +70,7 @@ def _melt(
     parts = [table, *[table.filter(free)] * (len(_KEYS) - 1)]
     return pa.concat_tables(
         pa.table(
-            {"key": part[key], "is_id": np.full(len(part), key == ID_KEY), PLACE: part[PLACE]}
+            {"key": part[key], "is_id": np.full(len(part), key == PHOTO_KEY), PLACE: part[PLACE]}
         ).drop_null()
         for key, part in zip(_KEYS, parts, strict=True)
     )
@@ -87,8 +87,8 @@ def _matches(held: pa.Table | None, read: pa.Table) -> tuple[np.ndarray, ...]:
 
 
 def _same_ids(held: pa.Table, read: pa.Table, key: str, source: int, urls: dict[int, str]) -> np.ndarray:
-    held = held.filter(among(held["id"], read["id"]))
-    rivals = held.filter(held[SOURCE_KEY].to_numpy() != source)
+    held = held.filter(among(*(pc.coalesce(table[PHOTO], table["id"]) for table in (held, read))))
+    rivals = held.filter((held[SOURCE_KEY].to_numpy() != source) & among(held["id"], read["id"]))
     for old, new in zip(
         as_rows(rivals), as_rows(read.take(pc.index_in(rivals["id"], read["id"]))), strict=True
     ):

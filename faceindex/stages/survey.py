@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,17 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceindex.errors import InputError
-from faceindex.execution.tables import PLACE, join
+from faceindex.execution.tables import PLACE, Tables, join
 from faceindex.paths import unsigned
 from faceindex.settings import Alignment
 from faceindex.sources import Opened, check_kind
-from faceindex.sources.entries import ENTRY_KEY, ID_KEY, SOURCE_KEY, among, repeated_id
+from faceindex.sources.entries import ENTRY_KEY, PHOTO_KEY, SOURCE_KEY, among, repeated_id
 from faceindex.stages.draft import Draft
 from faceindex.stages.listing import Listed, list_on_workers
 from faceindex.stages.lookup import sorted_places
 from faceindex.store.catalog import united_columns
 from faceindex.store.objects import digest
 from faceindex.store.snapshot import Snapshot, SourceRecord
+from faceindex.store.tables import read_table
 
 MAX_ROWS = 2_000_000_000  # Places are int32.
 _NONE = np.empty(0, np.int32)
@@ -30,6 +32,8 @@ class Differences(NamedTuple):
 
     fresh: np.ndarray  # Entries that the index does not have just so.
     repeated: np.ndarray  # Some entries whose ids have equal keys.
+    faceless: np.ndarray = _NONE  # Entries that are as they were when no face was found in them.
+    changed: np.ndarray = _NONE  # The source's rows whose entries differ.
     unlisted: np.ndarray = _NONE  # The source's rows that are not among the entries,
     absent: np.ndarray = _NONE  # and those of them that no filter left out.
     rivals: np.ndarray = _NONE  # Other sources' rows that have an entry's id,
@@ -50,26 +54,33 @@ class Survey:
 
 
 def _differ(
-    entries: pa.Table, held: pa.Table | None, unselected: pa.Table | None, key: int, peers: list[int]
+    entries: pa.Table,
+    held: pa.Table | None,
+    unselected: pa.Table | None,
+    faceless: pa.Table | None,
+    key: int,
+    peers: list[int],
 ) -> Differences:
-    places, ids = entries[PLACE].to_numpy(), entries[ID_KEY].to_numpy()
+    places, ids = entries[PLACE].to_numpy(), entries[PHOTO_KEY].to_numpy()
     ordered = np.sort(ids)
     repeated = places[np.isin(ids, ordered[1:][ordered[1:] == ordered[:-1]][:4])][:100]
+    fresh = ~among(entries[ENTRY_KEY], faceless[ENTRY_KEY]) if faceless else np.ones(len(entries), bool)
     if held is None:
-        return Differences(places, repeated)
+        return Differences(places[fresh], repeated, places[~fresh])
     rows, sources = held[PLACE].to_numpy(), held[SOURCE_KEY].to_numpy()
-    match = pc.index_in(held[ID_KEY], entries[ID_KEY]).fill_null(-1).to_numpy()
+    match = pc.index_in(held[PHOTO_KEY], entries[PHOTO_KEY]).fill_null(-1).to_numpy()
     own, listed = sources == key, match >= 0
     comparable = listed & np.isin(sources, np.array([key, *peers], np.uint64))
-    fresh = np.ones(len(entries), bool)
-    fresh[match[comparable]] = (
-        entries[ENTRY_KEY].to_numpy()[match[comparable]] != held[ENTRY_KEY].to_numpy()[comparable]
-    )
-    absent = own & ~listed & (~among(held[ID_KEY], unselected[ID_KEY]) if unselected else True)
+    same, without = comparable.copy(), places[~fresh]
+    same[same] = entries[ENTRY_KEY].to_numpy()[match[same]] == held[ENTRY_KEY].to_numpy()[same]
+    fresh[match[same]] = False
+    absent = own & ~listed & (~among(held[PHOTO_KEY], unselected[PHOTO_KEY]) if unselected else True)
     rivals = listed & ~own
     return Differences(
         places[fresh],
         repeated,
+        without,
+        rows[own & listed & ~same],
         rows[own & ~listed],
         rows[absent],
         rows[rivals],
@@ -84,19 +95,28 @@ def _repeated(entries: pa.Table) -> list[str]:
 
 def compare(draft: Draft, source: Opened, record: SourceRecord, listed: Listed) -> Survey:
     catalog, keys, url = draft.catalog, listed.keys(), unsigned(source.url)
-    segments = sorted({*catalog.sharing(keys, [ID_KEY]), *catalog.with_sources([record.key])})
-    held = catalog.tables([ID_KEY, ENTRY_KEY, SOURCE_KEY], segments)
+    segments = sorted({*catalog.sharing(keys, [PHOTO_KEY]), *catalog.with_sources([record.key])})
+    held = catalog.tables([PHOTO_KEY, ENTRY_KEY, SOURCE_KEY], segments)
     draft.runner.expect(len(held))
+    names = filter(None, [record.faceless_keys])
+    faceless = Tables(
+        [partial(read_table, draft.store, name) for name in names],
+        [record.faceless] * bool(record.faceless_keys),
+    )
     # Manifests in one folder mean the same by a relative path, so one may list another's row.
     beside = (
         s.key for u, s in draft.snapshot.sources.items() if u.rpartition("/")[0] == url.rpartition("/")[0]
     )
     tasks = join(
-        _differ, ID_KEY, [keys, held, listed.unselected()], record.key, list(beside) * source.is_file
+        _differ,
+        PHOTO_KEY,
+        [keys, held, listed.unselected(), faceless],
+        record.key,
+        list(beside) * source.is_file,
     )
     with draft.runner.step("Comparing"):
         columns = list(zip(*draft.runner.compute(tasks), strict=True))
-    differences = Differences(*map(sorted_places, columns[:4]), *map(np.concatenate, columns[4:]))
+    differences = Differences(*map(sorted_places, columns[:6]), *map(np.concatenate, columns[6:]))
     ids = [
         name for part in draft.runner.compute(listed.at(differences.repeated).map(_repeated)) for name in part
     ]

@@ -11,6 +11,7 @@ from faceindex.execution import cluster
 from faceindex.paths import is_remote, unsigned
 from faceindex.settings import Admitting, Alignment, Decision, Erasing, Options, Recipe, Selection, pick
 from faceindex.sources import Opened, open_source
+from faceindex.sources.entries import FILED_KEY
 from faceindex.stages import upkeep
 from faceindex.stages.calibrate import recalibrate
 from faceindex.stages.describe import descriptor_of
@@ -23,10 +24,12 @@ from faceindex.stages.listing import Listed
 from faceindex.stages.migrate import migrate
 from faceindex.stages.moves import follow
 from faceindex.stages.pca import choose_solver
+from faceindex.stages.setup import alignment_for, network_for, recipe_for
+from faceindex.store.networks import hold
 from faceindex.store.objects import WORK, Store
-from faceindex.store.snapshot import Snapshot
 from faceindex.store.transaction import Transaction
 from faceindex.subspace.design import Support, plan
+from faceindex.weights import Weights
 
 Changes = dict[str, Any]
 _ATTEMPTS = 4
@@ -72,33 +75,21 @@ def _attempt(
     return draft.changes | {"changed": committed != transaction.base}
 
 
-def _recipe(base: Snapshot, options: Options) -> Recipe:
-    """The stored recipe with what is named changed. A preset resets it, and a method its dimensions."""
-    stored = None if options.get("preset") or not base.fit else base.fit.recipe
-    if stored and options.get("method") not in (None, stored.method):
-        stored = replace(stored, code_length=None, pca_dims=None, whiten_dims=None)
-    recipe = pick(Recipe, options, stored)
-    if options.get("whiten_dims") and recipe.method != "efm2":
-        raise InputError("--whiten-dims applies to --method efm2 alone")
-    return recipe
-
-
-def _alignment(base: Snapshot, options: Options) -> Alignment:
-    alignment = pick(Alignment, options, base.alignment)
-    if alignment.crop and alignment.detect:
-        raise InputError("--crop and --detect both say where the face is: use one (`--crop none` clears it)")
-    return alignment
-
-
-def _check_first_fit(draft: Draft, listed: Listed, alignment: Alignment, recipe: Recipe) -> None:
+def _check_first_fit(
+    draft: Draft, listed: Listed, alignment: Alignment, recipe: Recipe, network: Weights | None
+) -> None:
     """Refuse before any image is read what the fit would refuse after."""
-    descriptor, count = descriptor_of(recipe, listed.notes.vector_length), len(listed)
+    descriptor, count = descriptor_of(recipe, listed.notes.vector_length, network), len(listed)
     width, labelled = (
         descriptor.length(alignment.shape(listed.notes.vector_length)),
         sum(o.labelled for o in listed.outlines),
     )
     support = Support.counted(
-        count, labelled, upkeep.count_subjects(draft.runner, listed.keys()), width, descriptor.trained
+        count,
+        labelled,
+        upkeep.count_subjects(draft.runner, listed.keys(), FILED_KEY),
+        width,
+        descriptor.trained,
     )
     choose_solver(
         recipe.solver, count, width, min(plan(recipe, support).pca_dims, count), draft.runner.memory
@@ -110,19 +101,24 @@ def build(url: str, store: Store, options: Options, fitting: bool = True) -> Cha
 
     def stages(draft: Draft) -> None:
         base = draft.snapshot
-        alignment, recipe = _alignment(base, options), _recipe(base, options)
+        alignment = alignment_for(options, base.alignment)
+        recipe = recipe_for(options, base.fit, alignment)
+        network = network_for(options, recipe, base.fit, alignment) if fitting or base.fit else None
+        alignment = replace(alignment, detector=hold(draft.reading, alignment.detector))
         alignment = replace(
             alignment, located=alignment.located and not fitting
         )  # A fit works that out afresh.
         draft.change(decision=pick(Decision, options, base.decision))
         survey = follow(draft, source, alignment, options)
-        if fitting and not base.segments:
-            _check_first_fit(draft, survey.listed, alignment, recipe)
+        if survey.listed.notes.vector_length and (alignment.detector or alignment.faces == "all"):
+            raise InputError("--preset deep, --detector and --faces apply to images, and these are vectors")
+        if fitting and not base.segments and alignment.faces == "main":
+            _check_first_fit(draft, survey.listed, alignment, recipe, network)
         ingest(draft, survey, alignment, pick(Admitting, options))
         del survey  # The workers can let go of the listing.
         realigned = alignment != base.alignment and not draft.snapshot.vector_length
         if fitting or (base.fit and realigned):
-            fit(draft, recipe, force=realigned)
+            fit(draft, recipe, network, force=realigned)
         if fitting or base.encoded:
             encode(draft)
 
@@ -148,7 +144,9 @@ def add(url: str, store: Store, options: Options) -> Changes:
 def refit(store: Store, options: Options) -> Changes:
     def stages(draft: Draft) -> None:
         draft.change(decision=pick(Decision, options, draft.snapshot.decision))
-        fit(draft, _recipe(draft.snapshot, options))
+        former, alignment = draft.snapshot.fit, draft.snapshot.alignment
+        recipe = recipe_for(options, former, alignment)
+        fit(draft, recipe, network_for(options, recipe, former, alignment))
         if draft.snapshot.encoded:
             encode(draft)
 

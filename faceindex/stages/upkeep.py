@@ -29,8 +29,12 @@ def _gained(new: pa.Table | None, old: pa.Table | None, same: pa.Table | None) -
     return _distinct(new, same) - _distinct(old, same)
 
 
-def count_subjects(runner: Runner, keys: Tables) -> int:
-    return int(sum(runner.compute(join(_distinct, SUBJECT_KEY, [keys]))))
+def _count(table: pa.Table | None, key: str) -> int:
+    return int(np.count_nonzero(np.unique(table[key]))) if table else 0
+
+
+def count_subjects(runner: Runner, keys: Tables, key: str = SUBJECT_KEY) -> int:
+    return sum(runner.compute(join(_count, key, [keys], key)))
 
 
 def recount(draft: Draft, before: Snapshot) -> None:

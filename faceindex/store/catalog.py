@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceindex.sources.entries import CATALOG_SCHEMA, SOURCE_KEY
-from faceindex.store.keys import with_listing_keys, with_stamp_keys
+from faceindex.store.keys import with_face_keys, with_listing_keys
 from faceindex.store.objects import Store
 from faceindex.store.snapshot import Segment, Snapshot
 from faceindex.store.tables import from_parquet, read_table, unite
@@ -62,7 +62,7 @@ def with_keys(table: pa.Table, source: int) -> pa.Table:
 
 def complete(faces: pa.Table, source: int) -> pa.Table:
     """Loaded entries, which have their listing's keys, with all the columns of a catalog."""
-    faces = with_stamp_keys(faces).append_column(SOURCE_KEY, pa.array(np.full(len(faces), source, np.uint64)))
+    faces = with_face_keys(faces).append_column(SOURCE_KEY, pa.array(np.full(len(faces), source, np.uint64)))
     return unite([CATALOG_SCHEMA.empty_table(), faces]).combine_chunks()
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from faceindex.errors import DamagedIndexError
+from faceindex.store.networks import as_json
 from faceindex.store.objects import WORK, Staging, Store, digest
 from faceindex.version import installed_version
 
@@ -17,7 +18,7 @@ def checkpoint_name(staging: Staging, *inputs: object) -> str:
 
 def write_checkpoint(staging: Staging, name: str, result: Any, objects: Iterable[str]) -> None:
     record = {"version": installed_version(), "result": result, "objects": list(objects)}
-    staging.put(name, json.dumps(record, default=vars).encode())
+    staging.put(name, json.dumps(record, default=as_json).encode())
 
 
 def read_checkpoint(store: Store, name: str) -> Any:

@@ -5,18 +5,32 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from faceindex.sources.entries import FACE_BOX, PHOTO
 from faceindex.store.objects import CODES, Staging, Store
 from faceindex.store.snapshot import Snapshot
 from faceindex.store.tables import read_table, unite, write_table
 
+PLACE_COLUMNS = pa.schema({"photo": pa.string(), "box": pa.list_(pa.int64())})
 # Plain strings would overflow near 20 million paths.
 _NAMES = pa.schema({"id": pa.large_string(), "subject": pa.large_string()})
 
 
-def write_codes(staging: Staging, catalog: pa.Table, codes: np.ndarray, carried: pa.Schema) -> str:
+def write_codes(
+    staging: Staging, catalog: pa.Table, codes: np.ndarray, carried: pa.Schema, placed: bool
+) -> str:
     """A part with the columns that all parts share, so that any reader can take them as one table."""
     table = unite([carried.empty_table(), catalog]).select(["id", "subject", *carried.names])
+    if placed:
+        found = catalog[FACE_BOX].cast(catalog["_box"].type)
+        boxes = pc.if_else(found.is_valid(), found, catalog["_box"]).combine_chunks()
+        whole = pa.ListArray.from_arrays(
+            boxes.offsets, pc.round(boxes.values).cast(pa.int64()), mask=boxes.is_null()
+        )
+        table = table.add_column(2, "photo", pc.coalesce(catalog[PHOTO], catalog["id"])).add_column(
+            3, "box", whole
+        )
     column = pa.FixedSizeListArray.from_arrays(pa.array(codes.ravel()), codes.shape[1])
     return write_table(staging, CODES, table.add_column(2, "code", column))
 

@@ -18,7 +18,7 @@ def upgraded(body: Json) -> Json:
     if fit:
         fit["training_set"] = [_array(fit.pop("roster"))]
     return (
-        {"format": 1, "alignment": body.pop("framing")}
+        {"format": 1, "alignment": body.pop("framing") | {"straighten": False}}
         | body
         | {
             "sources": {url: source | {"key": keys[url]} for url, source in body["sources"].items()},

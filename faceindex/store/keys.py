@@ -16,7 +16,10 @@ from faceindex.sources.entries import (
     DIGEST,
     ENTRY_KEY,
     ENTRY_SCHEMA,
+    FILED_KEY,
     ID_KEY,
+    PHOTO,
+    PHOTO_KEY,
     STAMP_KEY,
     SUBJECT_KEY,
 )
@@ -57,13 +60,19 @@ def entry_keys(entries: pa.Table) -> np.ndarray:
 
 def with_listing_keys(entries: pa.Table) -> pa.Table:
     ids, subjects = text_keys(entries["id"], "id"), text_keys(canonical_names(entries["subject"]), "subject")
-    return _with(entries, {ID_KEY: ids, SUBJECT_KEY: subjects, ENTRY_KEY: entry_keys(entries)})
+    return _with(entries, {PHOTO_KEY: ids, FILED_KEY: subjects, ENTRY_KEY: entry_keys(entries)})
 
 
-def with_stamp_keys(catalog: pa.Table) -> pa.Table:
+def with_face_keys(catalog: pa.Table) -> pa.Table:
     stamps = text_keys(pc.replace_substring(catalog["_stamp"], MOUNTED, ""), "stamp")
     rows = catalog["_row"].fill_null(0).to_numpy().astype(np.uint64)  # Rows of one array share their stamps.
-    return _with(catalog, {STAMP_KEY: stamps ^ rows * _ODD})
+    ids = (
+        text_keys(catalog["id"], "id")
+        if PHOTO in catalog.column_names and catalog[PHOTO].null_count < len(catalog)
+        else catalog[PHOTO_KEY].to_numpy()
+    )
+    subjects = catalog[FILED_KEY].to_numpy() * catalog["subject"].is_valid().to_numpy()
+    return _with(catalog, {ID_KEY: ids, SUBJECT_KEY: subjects, STAMP_KEY: stamps ^ rows * _ODD})
 
 
 def _with(table: pa.Table, keys: dict[str, np.ndarray]) -> pa.Table:

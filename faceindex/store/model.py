@@ -42,7 +42,7 @@ def read_model(store: Store, fit: Fit) -> Model:
         labelled = np.count_nonzero(read_table(store, fit.training_set[0].name, ["subject"])["subject"])
         facts["tail"]["gallery_size"] = int(labelled or fit.images)
     return Model(
-        descriptor=descriptor_named(facts["descriptor"]),
+        descriptor=descriptor_named(facts["descriptor"], fit.network),
         projection=Projection(arrays["mean"], arrays["matrix"], facts["unit_length"], facts["scale"]),
         tail=facts["tail"] and ImpostorTail(**facts["tail"]),
         radius=facts["radius"],

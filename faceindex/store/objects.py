@@ -28,8 +28,8 @@ from faceindex.store import disk
 
 SNAPSHOTS, WORK, STAGED, CODES = "manifests", "work", "staged", "codes"
 IMAGES, DESCRIPTORS, CATALOGS, REJECTS, MODELS = "images", "descriptors", "catalogs", "rejects", "models"
-KEYS = "keys"
-DATA_FOLDERS = (WORK, STAGED, CODES, IMAGES, DESCRIPTORS, CATALOGS, KEYS, REJECTS, MODELS)
+KEYS, NETWORKS = "keys", "networks"
+DATA_FOLDERS = (WORK, STAGED, CODES, IMAGES, DESCRIPTORS, CATALOGS, KEYS, REJECTS, MODELS, NETWORKS)
 
 _ATTEMPTS = 7
 

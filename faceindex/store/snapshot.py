@@ -12,7 +12,9 @@ from faceindex.errors import DamagedIndexError, InputError
 from faceindex.settings import Alignment, Decision, Recipe
 from faceindex.store import format1
 from faceindex.store.arrays import Array
+from faceindex.store.networks import as_json, weights_from_json
 from faceindex.store.objects import SNAPSHOTS, WORK, Store, digest
+from faceindex.weights import Weights
 
 FORMAT = 2
 # A superseded snapshot is emptied, not deleted: its name must stay taken, or a slow writer could reuse it.
@@ -64,6 +66,8 @@ class SourceRecord:
     synthetic: bool = False
     rejected: int = 0
     rejects: str | None = None
+    faceless: int = 0  # Photos in which `--faces all` found none,
+    faceless_keys: str | None = None  # and a table by which they are not read again.
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,7 @@ class Fit:
     model: str
     training_set: tuple[Array, ...]  # Runs, with the marks of the ids, subjects and pixels that it saw.
     training_digest: int | None = None
+    network: Weights | None = None
 
     @property
     def outdated(self) -> bool:
@@ -82,12 +87,17 @@ class Fit:
         return "least_axes" not in self.design
 
     def objects(self) -> list[str]:
-        return [self.model, *(run.name for run in self.training_set)]
+        return [
+            self.model,
+            *(run.name for run in self.training_set),
+            *([self.network.stored] if self.network else []),
+        ]
 
     @classmethod
-    def from_json(cls, values: dict[str, Any]) -> "Fit":
+    def from_json(cls, values: dict[str, Any], store: Store) -> "Fit":
         runs = tuple(_array(*run) for run in values["training_set"])
-        return _restore(cls, values, recipe=Recipe(**values["recipe"]), training_set=runs)
+        network = weights_from_json(values.get("network"), store)
+        return _restore(cls, values, recipe=Recipe(**values["recipe"]), training_set=runs, network=network)
 
 
 @dataclass(frozen=True)
@@ -132,11 +142,12 @@ class Snapshot:
 
     def objects(self) -> set[str]:
         names = {name for segment in self.segments for name in segment.objects()}
-        names |= {source.rejects for source in self.sources.values() if source.rejects}
+        names |= {name for s in self.sources.values() for name in (s.rejects, s.faceless_keys) if name}
+        names |= {self.alignment.detector.stored} if self.alignment.detector else set()
         return names.union(self.fit.objects() if self.fit else ())
 
     def to_bytes(self) -> bytes:
-        body = json.dumps(self, default=vars).encode()
+        body = json.dumps(self, default=as_json).encode()
         return b'{"format": %d, "digest": "%s", "index": %s}' % (FORMAT, digest(body).encode(), body)
 
 
@@ -162,11 +173,11 @@ def find_latest(store: Store) -> Snapshot | None:
     if generation := last_tidied(store):
         data, later = store.overlapped(store.find, map(snapshot_name, (generation, generation + 1)))
         if data not in (None, SUPERSEDED) and later is None:
-            return _parse(data or b"", store.locate(snapshot_name(generation)))
+            return _parse(data or b"", store, generation)
     seen = 0
     while (generation := max(generations(store), default=0)) > seen:
         if (data := store.get(snapshot_name(generation))) != SUPERSEDED:
-            return _parse(data, store.locate(snapshot_name(generation)))
+            return _parse(data, store, generation)
         seen = generation
     if seen:
         raise DamagedIndexError(f"{store.locate(snapshot_name(seen + 1))} is missing")
@@ -192,7 +203,8 @@ def consistently(store: Store, read: Callable[[Snapshot], Result]) -> Result:
                 raise
 
 
-def _parse(data: bytes, url: str) -> Snapshot:
+def _parse(data: bytes, store: Store, generation: int) -> Snapshot:
+    url = store.locate(snapshot_name(generation))
     try:
         document = json.loads(data)
         newer, body = document["format"] > FORMAT, document.get("index")
@@ -210,11 +222,13 @@ def _parse(data: bytes, url: str) -> Snapshot:
     return _restore(
         Snapshot,
         body,
-        alignment=_restore(Alignment, body["alignment"]),
+        alignment=_restore(
+            Alignment, body["alignment"], detector=weights_from_json(body["alignment"].get("detector"), store)
+        ),
         decision=Decision(**body["decision"]),
         sources={location: SourceRecord(**source) for location, source in body["sources"].items()},
         segments=tuple(map(Segment.from_json, body["segments"])),
-        fit=body["fit"] and Fit.from_json(body["fit"]),
+        fit=body["fit"] and Fit.from_json(body["fit"], store),
     )
 
 

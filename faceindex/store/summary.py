@@ -5,6 +5,7 @@ from typing import Any
 from faceindex.errors import InputError
 from faceindex.store.objects import Store
 from faceindex.store.snapshot import Fit, Snapshot
+from faceindex.weights import Weights
 
 
 def summarise(store: Store, snapshot: Snapshot) -> dict[str, Any]:
@@ -26,6 +27,10 @@ def summarise(store: Store, snapshot: Snapshot) -> dict[str, Any]:
         "size": None if snapshot.vector_length else list(alignment.size),
         "crop": alignment.crop and list(alignment.crop),
         "detect": alignment.detect,
+        "faces": alignment.faces,
+        "faceless": sum(source.faceless for source in sources),
+        "detector": _network(alignment.detector),
+        "network": _network(fit.network if fit else None),
         "vector_length": snapshot.vector_length,
         **vars(snapshot.decision),
         "sources": list(snapshot.sources),
@@ -33,6 +38,10 @@ def summarise(store: Store, snapshot: Snapshot) -> dict[str, Any]:
         "format": snapshot.format,
         "generation": snapshot.generation,
     }
+
+
+def _network(weights: Weights | None) -> dict[str, str] | None:
+    return {"name": weights.label, "sha256": weights.sha256} if weights else None
 
 
 def searchable(store: Store, snapshot: Snapshot) -> Fit:

@@ -38,6 +38,7 @@ PRESETS = {
     "accurate": Preset(
         "gabor", "embeddings", code_length=128, efm1_dims=500, shrinkage=5e-4, unit_length=True
     ),
+    "deep": Preset("network", None, code_length=128, efm1_dims=500, shrinkage=5e-4, unit_length=True),
 }
 
 
@@ -105,7 +106,9 @@ def plan(recipe: Recipe, support: Support, strict: bool = True) -> Design:
         dims = choose("pca-dims", None if recipe.pca_dims == "auto" else recipe.pca_dims, most, most)
         repeated = min(support.subjects, support.within_rank)
         blend = _MOST_BLEND * repeated / (repeated + _HALF_BLEND_SUBJECTS)
-        length = choose("code-length", recipe.code_length, dims, dims)
+        length = choose(
+            "code-length", recipe.code_length, preset.code_length if recipe.preset == "deep" else dims, dims
+        )
         return Design(method, dims, dims, length, 0.0, 0.0, unlabelled, preset.unit_length, dims, blend)
 
     # Σw is badly conditioned well before its rank runs out, so presets stop halfway. Shrinkage mends that.
@@ -151,7 +154,7 @@ def rows_to_fit(recipe: Recipe, labels: np.ndarray, trained: bool) -> np.ndarray
     """All, unless the default recipe has few unlabelled images. Each of those would get a PCA axis to itself,
     on which Σw is 0, and so end up far from its own person."""
     labelled = labels >= 0
-    default = recipe.preset == "accurate" and recipe.method in (None, "efm1") and not trained
+    default = recipe.preset != "paper" and recipe.method in (None, "efm1") and not trained
     typed = recipe.code_length or recipe.pca_dims
     few = default and not typed and (~labelled).sum() < _USEFUL_UNLABELLED and count_labels(labels) > 1
     return labelled if few else np.ones(len(labels), bool)
@@ -165,10 +168,10 @@ def _method(recipe: Recipe, support: Support, strict: bool) -> str:
         return method if support.within_rank else COSINE
     if method == "eigenfaces" or (support.within_rank and support.subjects > 1):
         return method
-    if not support.within_rank and recipe.preset == "accurate" and (recipe.method is None or not strict):
+    if not support.within_rank and recipe.preset != "paper" and (recipe.method is None or not strict):
         return WHITENED_PCA
     if not strict:
-        return method if recipe.preset == "accurate" else "eigenfaces"
+        return method if recipe.preset != "paper" else "eigenfaces"
     lack = "there is only one subject" if support.within_rank else "no subject has two different images"
     raise InputError(f"{method} learns what tells subjects apart, but {lack}: use --method eigenfaces")
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from faceindex.faces.descriptors import Descriptor, Shape
+from faceindex.faces.descriptors import Descriptor, Shape, in_grey
 from faceindex.faces.descriptors.filters import (
     DETAIL_SIGMA,
     HEIGHT,
@@ -32,7 +32,7 @@ class Gabor(Descriptor):
         return _CHANNELS * _CELLS[0] * _CELLS[1] // 2
 
     def describe(self, faces: np.ndarray) -> np.ndarray:
-        return in_batches(_measure, faces, self.length(faces.shape[1:]))
+        return in_batches(_measure, in_grey(faces), self.length(faces.shape[1:]))
 
     def channels(self, features: np.ndarray) -> np.ndarray:
         # Outer cells respond to the frame, whatever is in it.

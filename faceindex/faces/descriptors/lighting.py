@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from faceindex.faces.descriptors import Descriptor
+from faceindex.faces.descriptors import Descriptor, in_grey
 from faceindex.faces.descriptors.filters import DETAIL_SIGMA, UNIT, WIDTH, blur, detail, in_batches
 
 
@@ -10,7 +10,7 @@ class Lighting(Descriptor):
     name = "lighting"
 
     def describe(self, faces: np.ndarray) -> np.ndarray:
-        return in_batches(_measure, faces, self.length(faces.shape[1:]))
+        return in_batches(_measure, in_grey(faces), self.length(faces.shape[1:]))
 
 
 def _measure(faces: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from faceindex.faces.descriptors import Descriptor
+from faceindex.faces.descriptors import Descriptor, in_grey
 
 
 class Pixels(Descriptor):
@@ -11,4 +11,4 @@ class Pixels(Descriptor):
     pictorial = True
 
     def describe(self, faces: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(faces).reshape(len(faces), self.length(faces.shape[1:]))
+        return np.ascontiguousarray(in_grey(faces)).reshape(len(faces), self.length(faces.shape[1:]))

@@ -1,15 +1,18 @@
 """OpenCV's frontal cascade, which needs no downloaded weights."""
 
+import cmath
+import math
 import os
 import threading
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from faceindex.errors import InputError
-from faceindex.faces.detectors import Box, Detector
+from faceindex.faces.detectors import LIKE_SIZE, Box, Detection, Detector, distinct
+from faceindex.faces.photo import Photo
 from faceindex.faces.resample import MIN_INSIDE, Region, resample, share_inside
+from faceindex.faces.tilt import ANGLES, symmetry
+from faceindex.settings import Alignment
 
 BOX = (0.81, 1.215)  # The face's width and height, in sides of the cascade's square: LFW's usual crop.
 SEARCH_SIDE = 400  # Photos are searched at no more than this many pixels squared.
@@ -20,44 +23,66 @@ MIN_VOTES = 16  # Windows that must agree in the close-up.
 SURE_VOTES = 40  # A candidate with fewer is spurious,
 RIVAL_VOTES = 0.4  # unless it has this share of the best one's.
 CONTRAST = 25  # Grey levels; the least standard deviation that a candidate is examined at.
-LIKE_SIZE = 0.8  # Of the largest face's width.
+CROWD_SIDE = 1600  # As SEARCH_SIDE, in a search for all faces.
+TRIED_TILTS = (25, -25, 90, -90)  # Degrees, if no sure face is found upright. The cascade allows about 15.
+LEVEL = math.radians(2)  # A smaller tilt is left as it is.
+FRAME_SHARES = (1.25,)
+TILT_VOTES = 0.8  # A face is straightened if it then keeps this share of its votes.
 
 _local = threading.local()
 
 
-class _Square(NamedTuple):
-    x: float  # of the centre
-    y: float
-    side: float
-    votes: int = 0
-
-
-_CENTRED = _Square(CLOSE_UP / 2, CLOSE_UP / 2, CLOSE_UP_FACE)
-
-
 class Cascade(Detector):
+    """A face's score is its votes. Its box is the region that is cut out."""
+
     aspect = BOX[0] / BOX[1]
 
-    def main_face(self, grey: np.ndarray) -> Box:
-        examined = (_examine(grey, square) for square in _candidates(grey))
-        squares = [square for square in examined if square]
-        if not squares:
-            raise InputError("no face found")
-        squares.sort(key=lambda square: (-square.votes, square))
-        needed = min(SURE_VOTES, RIVAL_VOTES * squares[0].votes)
-        faces: list[_Square] = []
-        for square in squares:
-            if square.votes >= needed and not any(_overlap(square, f) for f in faces):
-                faces.append(square)
-        largest, *others = sorted(faces, key=lambda face: -face.side)
-        if others and others[0].side > LIKE_SIZE * largest.side:
-            raise InputError("several faces of like size")
-        return _region(largest)
+    def __init__(self, alignment: Alignment) -> None:
+        self._straighten = alignment.straighten
 
-    def face_near(self, grey: np.ndarray, box: Box) -> Box | None:
+    def main_faces(self, photo: Photo) -> list[Detection]:
+        faces = sorted(self._faces(photo, SEARCH_SIDE), key=lambda face: -face.width)
+        return [face for face in faces if face.width > LIKE_SIZE * faces[0].width]
+
+    def all_faces(self, photo: Photo, min_face: int | None = None) -> list[Detection]:
+        return [face for face in self._faces(photo, CROWD_SIDE) if face.width >= (min_face or 0)]
+
+    def face_near(self, photo: Photo, box: Box) -> Detection | None:
         x, y, width, height = box
-        square = _examine(grey, _Square(x + width / 2, y + height / 2, width / BOX[0]))
-        return _region(square) if square else None
+        return self._level(photo, _face(complex(x + width / 2, y + height / 2), width / BOX[0]))
+
+    def _faces(self, photo: Photo, side: int) -> list[Detection]:
+        faces: list[Detection] = []
+        for degrees in (0, *TRIED_TILTS * self._straighten):
+            candidates = _candidates(
+                photo, SEARCH_SIDE if degrees else side, cmath.rect(1, math.radians(degrees))
+            )
+            if self._straighten and not degrees:
+                candidates += _frames(photo)
+            faces += filter(None, (self._level(photo, candidate) for candidate in candidates))
+            if any(face.score >= SURE_VOTES for face in faces):
+                break
+        faces.sort(key=lambda face: (-face.score, face.box))
+        needed = min(SURE_VOTES, RIVAL_VOTES * faces[0].score) if faces else 0
+        return distinct([face for face in faces if face.score >= needed], 0.5 / BOX[0])
+
+    def _level(self, photo: Photo, candidate: Detection) -> Detection | None:
+        face = _examine(photo, candidate)
+        if self._straighten and (face or _look(photo, candidate)):
+            near = face or candidate
+            angle = float(ANGLES[symmetry(photo, near.centre, near.width, near.turn).argmax()])
+            turned = (
+                _examine(photo, near._replace(turn=near.turn * cmath.rect(1, angle)))
+                if abs(angle) > LEVEL
+                else None
+            )
+            if turned and (not face or turned.score >= TILT_VOTES * face.score):
+                return turned
+        return face
+
+
+def _face(centre: complex, side: float, votes: int = 0, turn: complex = 1) -> Detection:
+    return Detection(centre, BOX[0] * side, BOX[1] * side, votes, turn)
 
 
 def _cascade() -> "cv2.CascadeClassifier":
@@ -68,45 +93,76 @@ def _cascade() -> "cv2.CascadeClassifier":
     return _local.cascade
 
 
-def _candidates(grey: np.ndarray) -> list[_Square]:
+def _candidates(photo: Photo, side: int, turn: complex) -> list[Detection]:
     """Whatever the cascade takes for a face, in a quick search of the whole photo."""
-    height, width = grey.shape
-    scale = min(1.0, SEARCH_SIDE / (height * width) ** 0.5)
-    if min(height, width) * scale < 1:
+    scale = min(1.0, side / (photo.height * photo.width) ** 0.5)
+    if min(photo.height, photo.width) * scale < 1:
         return []
-    small = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    reduction = min(photo.finest[1], 2 ** int(-math.log2(scale)))
+    small = cv2.resize(
+        photo.level(reduction), None, fx=scale * reduction, fy=scale * reduction, interpolation=cv2.INTER_AREA
+    )
     pad = round(MARGIN * min(small.shape))
     # The cascade skips windows of low contrast, which would lose every face in shadow.
     small = cv2.createCLAHE(clipLimit=4, tileGridSize=(4, 4)).apply(small)
-    padded = cv2.copyMakeBorder(small, pad, pad, pad, pad, cv2.BORDER_REPLICATE)
+    size = complex(*small.shape[::-1])
+    turned = abs(turn.real) * size + abs(turn.imag) * complex(size.imag, size.real) + 2 * pad * (1 + 1j)
+    region = Region(size / 2 - turn * turned / 2, turn, turn * 1j)
+    padded = resample(small, region, (round(turned.real), round(turned.imag)))
     hits = _cascade().detectMultiScale(padded, scaleFactor=1.15, minNeighbors=1)
-    return [_Square((x + w / 2 - pad) / scale, (y + w / 2 - pad) / scale, w / scale) for x, y, w, _ in hits]
+    return [
+        _face((region.corner + turn * complex(x + w / 2, y + w / 2)) / scale, w / scale, 0, turn)
+        for x, y, w, _ in hits
+    ]
 
 
-def _examine(grey: np.ndarray, square: _Square) -> _Square | None:
+def _frames(photo: Photo) -> list[Detection]:
+    """A face that fills the frame is too large for the search."""
+    middle, side = complex(photo.width, photo.height) / 2, min(photo.width, photo.height)
+    return (
+        [_face(middle, side * share) for share in FRAME_SHARES]
+        if max(photo.width, photo.height) < 2 * side
+        else []
+    )
+
+
+def _look(photo: Photo, face: Detection) -> Detection | None:
     """The mean of all the windows that fire in a close-up, which jitters far less than any one of them.
 
-    Close-ups have one size, so votes compare between faces. The second is centred by the first, so
-    the result hardly depends on where the search began.
+    Close-ups have one size, so votes compare between faces.
     """
-    for _ in range(2):
-        step = square.side / CLOSE_UP_FACE
-        left, top = square.x - step * CLOSE_UP / 2, square.y - step * CLOSE_UP / 2
-        box, size = (left, top, step * CLOSE_UP, step * CLOSE_UP), (CLOSE_UP, CLOSE_UP)
-        if share_inside(box, *grey.shape[::-1]) < MIN_INSIDE:
-            return None
-        patch = resample(grey, Region.of_box(box, size), size)
-        hits = _cascade().detectMultiScale(
-            _stretch(patch), 1.04, minNeighbors=0, minSize=(34, 34), maxSize=(68, 68)
+    step = face.width / BOX[0] / CLOSE_UP_FACE
+    if (
+        share_inside(
+            face._replace(width=step * CLOSE_UP, height=step * CLOSE_UP).box, photo.width, photo.height
         )
-        windows = [_Square(x + side / 2, y + side / 2, side) for x, y, side, _ in hits]
-        near = [window[:3] for window in windows if _overlap(window, _CENTRED, 0.25)]
-        if len(near) < MIN_VOTES / 4:
-            return None
-        # Halves of whole numbers sum exactly, so the order in which OpenCV lists them has no effect.
-        x, y, side = (step * np.mean(near, axis=0)).tolist()
-        square = _Square(left + x, top + y, side, len(near))
-    return square if square.votes >= MIN_VOTES else None
+        < MIN_INSIDE
+    ):
+        return None
+    across = step * face.turn
+    region = Region(face.centre - across * CLOSE_UP / 2 * (1 + 1j), across, across * 1j)
+    hits = _cascade().detectMultiScale(
+        _stretch(photo.cut(region, (CLOSE_UP, CLOSE_UP))),
+        1.04,
+        minNeighbors=0,
+        minSize=(34, 34),
+        maxSize=(68, 68),
+    )
+    windows = np.array([(x + side / 2, y + side / 2, side) for x, y, side, _ in hits]).reshape(-1, 3)
+    near = windows[
+        abs(windows[:, :2] - CLOSE_UP / 2).max(axis=1) < 0.25 * np.maximum(windows[:, 2], CLOSE_UP_FACE)
+    ]
+    if len(near) < MIN_VOTES / 4:
+        return None
+    # Halves of whole numbers sum exactly, so the order in which OpenCV lists them has no effect.
+    x, y, side = near.mean(axis=0).tolist()
+    return _face(region.corner + across * complex(x, y), step * side, len(near), face.turn)
+
+
+def _examine(photo: Photo, candidate: Detection) -> Detection | None:
+    """A second look is centred by the first, so the result hardly depends on where the search began."""
+    face = (first := _look(photo, candidate)) and _look(photo, first)
+    return face if face and face.score >= MIN_VOTES else None
 
 
 def _stretch(patch: np.ndarray) -> np.ndarray:
@@ -115,12 +171,3 @@ def _stretch(patch: np.ndarray) -> np.ndarray:
     face = patch[middle, middle]
     gain = np.clip(CONTRAST / (face.std() + 1e-6), 1, 8)
     return patch if gain == 1 else np.clip(128 + gain * (patch - face.mean()), 0, 255).astype(np.uint8)
-
-
-def _overlap(one: _Square, other: _Square, reach: float = 0.5) -> bool:
-    return max(abs(one.x - other.x), abs(one.y - other.y)) < reach * max(one.side, other.side)
-
-
-def _region(square: _Square) -> Box:
-    width, height = BOX[0] * square.side, BOX[1] * square.side
-    return square.x - width / 2, square.y - height / 2, width, height
