@@ -12,6 +12,7 @@ from jobs.benchmarks.common import DATA
 
 SPEED = ("search", "single", "all_probe", "pca", "end_to_end", "paper_size", "start_up", "descriptor")
 REAL_DATA = ("accuracy", "embeddings", "strangers", "growth", "honesty", "scenes", "naming", "crops")
+DEEP = ("deep", "clutter", "deep_speed")
 LONG = ("operations", "scale", "millions", "listing", "small_writes", "requests")
 # What holds each library that either side uses to the instructions of a Haswell.
 AVX2 = {
@@ -40,13 +41,13 @@ def environment(avx2):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m jobs.benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(SPEED + REAL_DATA + LONG))
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(SPEED + REAL_DATA + DEEP + LONG))
     parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2, on any x86 machine")
     parser.add_argument("--inputs", metavar="FOLDER", help="keep the large inputs here, for later runs")
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    names = options.names or SPEED + REAL_DATA
-    if unknown := set(names) - set(SPEED + REAL_DATA + LONG):
+    names = options.names or SPEED + REAL_DATA + DEEP
+    if unknown := set(names) - set(SPEED + REAL_DATA + DEEP + LONG):
         parser.error(f"there is no benchmark {min(unknown)}")
     if options.avx2 and "avx2" not in available():
         parser.error("this CPU has no AVX2")
@@ -57,8 +58,10 @@ def main():
     (name,) = names
     module = importlib.import_module(f"jobs.benchmarks.{name}")
     print(f"\n{name}: {module.__doc__.splitlines()[0]}", flush=True)
-    if name not in REAL_DATA:
+    if name not in REAL_DATA + DEEP:
         module.run()
+    elif DATA and name in DEEP and not (DATA.parent / "models").is_dir():
+        print("  skipped: there is no folder `models` beside the data")
     elif DATA:
         module.run(DATA)
     else:

@@ -15,7 +15,7 @@ from faceindex.weights import Weights
 
 Box = tuple[float, float, float, float]  # x, y, width, height. It may leave the photo.
 LIKE_SIZE = 0.8  # Of the first face's prominence. With a second so near it, there is no main face.
-_OFF_CENTRE = 0.6  # What a face loses of its prominence by being in a corner.
+_OFF_CENTRE = 0.7  # What a face loses of its prominence by being in a corner.
 
 
 class Detection(NamedTuple):

@@ -23,12 +23,14 @@ from faceindex.settings import Alignment
 from faceindex.weights import Weights
 
 CANDIDATE, FOUND, SURE = 0.5, 0.8, 0.9  # Scores: worth a close look, a face after one, and beyond doubt.
+ANYWHERE, TURNED = 0.85, 0.88  # What a face needs where none is expected, and on its side. Clutter reaches FOUND.
 CLOSE_UP, CLOSE_UP_FACE = 96, 50  # Pixels across a close look, and across the face in it.
 COARSEST, STEP = 128, 2.5  # The longer side of the first search, and how much finer each next one is.
 CLEAR_FACE = 20  # Pixels. A search that finds a face so wide has missed none that could vie with it.
 FINEST_MAIN = 2048  # The longest side at which a main face is looked for,
 FINEST_RETRY = 800  # and at which a photo is tried on its side, or with its shadows lifted.
 LEAST_FACE = 20  # Pixels. A search finds most faces of this width.
+NARROW = 0.8  # A face may be measured so much narrower than it is.
 TILE, TILE_MARGIN = 896, 128  # A large search goes in tiles, to bound its memory.
 SHOWN_TILT = 0.3  # The share of a head's tilt that its landmarks show.
 HINT_WEIGHT = 4.0  # Of the square of how far an angle is from what they show, against its symmetry.
@@ -73,7 +75,7 @@ class Yunet(Detector):
         # The network takes a face on its side for an upright one, with less conviction.
         reach = [s for s in early if not faces or s * faces[0].width < STEP * CLOSE_UP_FACE] or early[:1]
         for form, turn in [(photo.equalised(), 1), *((photo, turn) for turn in _QUARTER_TURNS)]:
-            others = self._coarsely(form, reach, turn)
+            others = [face for face in self._coarsely(form, reach, turn) if turn == 1 or face.score >= TURNED]
             faces = others if others and (not faces or _outdoes(others[0], faces[0])) else faces
             if faces and faces[0].score >= SURE:
                 break
@@ -101,16 +103,16 @@ class Yunet(Detector):
     def all_faces(self, photo: Photo, min_face: int | None = None) -> list[Detection]:
         main = self.main_faces(photo)
         turn = max([1, *_QUARTER_TURNS], key=lambda each: (main[0].turn / each).real) if main else 1
-        side = max(photo.width, photo.height)
+        side, least = max(photo.width, photo.height), NARROW * (min_face or 0)
         candidates = [
             face
             for scale in _scales(side, side * min(LEAST_FACE / (min_face or 1), 1))
             for face in self._search(photo, scale, turn)
-            if face.width >= 0.8 * (min_face or 0)
+            if face.width >= least
         ]
         candidates = distinct([*main, *sorted(candidates, key=lambda face: -face.score)])[len(main) :]
         others = filter(None, (self._examine(photo, candidate, turn) for candidate in candidates))
-        return [face for face in distinct([*main, *others]) if face.width >= 0.8 * (min_face or 0)]
+        return [face for face in distinct([*main, *others]) if face.score >= ANYWHERE and face.width >= least]
 
     def face_near(self, photo: Photo, box: Box) -> Detection | None:
         x, y, width, height = box
