@@ -11,7 +11,7 @@ from faceindex.errors import InputError
 from faceindex.weights import Weights
 
 METHODS = ("eigenfaces", "fisherfaces", "prm1", "prm2", "efm1", "efm2")
-DESCRIPTORS = ("pixels", "lighting", "gabor")
+DESCRIPTORS = ("pixels", "lighting", "gabor", "inner")
 SOLVERS = ("auto", "covariance", "svd", "subspace")
 MAX_CODE_LENGTH = 1024  # Above it, float32 products of int8 codes stop being exact.
 MIN_SIDE, MAX_SIDE = 8, 512

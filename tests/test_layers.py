@@ -81,7 +81,7 @@ def test_the_maths_is_free_of_dask():
 def test_nothing_outside_a_protocol_knows_its_members():
     for package, members in {
         "faceindex.sources": ("folder", "manifest", "zarr_group", "photos"),
-        "faceindex.faces.descriptors": ("gabor", "lighting", "network", "pixels", "vectors"),
+        "faceindex.faces.descriptors": ("gabor", "inner", "lighting", "network", "pixels", "vectors"),
         "faceindex.faces.detectors": ("cascade", "yunet"),
     }.items():
         modules = {f"{package}.{member}" for member in members}

@@ -53,7 +53,10 @@ def compare(url: str, options: Options) -> dict[str, Any]:
         results, skipped, methods = list[SplitResult](), dict[str, str](), dict[str, Any]()
         for recipes, match in families:
             descriptor = descriptor_of(
-                next(iter(recipes.values())), listing.vector_length, network if "deep" in recipes else None
+                next(iter(recipes.values())),
+                listing.vector_length,
+                alignment,
+                network if "deep" in recipes else None,
             )
             rows = loaded.features(
                 runner, descriptor, descriptor.length(alignment.shape(listing.vector_length))

@@ -9,7 +9,7 @@ from faceindex.errors import InputError
 from faceindex.execution.graphs import PASS_TASKS, task
 from faceindex.execution.rows import Rows
 from faceindex.faces.descriptors import Descriptor, descriptor_named
-from faceindex.settings import Recipe
+from faceindex.settings import Alignment, Recipe
 from faceindex.stages.draft import Draft
 from faceindex.store.arrays import Array, read_rows
 from faceindex.store.faces import read_features, with_descriptors
@@ -21,14 +21,15 @@ from faceindex.weights import Weights
 _SLOW_ROWS = 48  # In a task, at least.
 
 
-def descriptor_of(recipe: Recipe, vector_length: int | None, network: Weights | None = None) -> Descriptor:
+def descriptor_of(
+    recipe: Recipe, vector_length: int | None, alignment: Alignment, network: Weights | None = None
+) -> Descriptor:
     if vector_length and (recipe.descriptor or recipe.preset == "deep"):
         option = "--descriptor" if recipe.descriptor else "--preset deep"
         raise InputError(f"{option} applies to images, and these are vectors")
     preset = PRESETS[recipe.preset]
-    return descriptor_named(
-        preset.for_vectors if vector_length else recipe.descriptor or preset.descriptor, network
-    )
+    usual = preset.for_detected if alignment.detect and alignment.straighten else preset.descriptor
+    return descriptor_named(preset.for_vectors if vector_length else recipe.descriptor or usual, network)
 
 
 def _features(store: Store, faces: Array, start: int, stop: int, descriptor: Descriptor) -> np.ndarray:

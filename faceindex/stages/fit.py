@@ -45,7 +45,7 @@ def fit(
     Unless `strict`, dimensions that the user typed shrink to what the rows support.
     """
     former, network = draft.snapshot.fit, hold(draft.reading, network)
-    descriptor = descriptor_of(recipe, draft.snapshot.vector_length, network)
+    descriptor = descriptor_of(recipe, draft.snapshot.vector_length, draft.snapshot.alignment, network)
     counts = draft.runner.compute(draft.catalog.tables([*TRAINING_KEYS, "_box", "_eyes"]).map(_census))
     digest, placed = sum(digest for digest, _ in counts) % 2**64, sum(placed for _, placed in counts)
     draft.change(alignment=replace(draft.snapshot.alignment, located=2 * placed > draft.snapshot.images))

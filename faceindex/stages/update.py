@@ -79,7 +79,7 @@ def _check_first_fit(
     draft: Draft, listed: Listed, alignment: Alignment, recipe: Recipe, network: Weights | None
 ) -> None:
     """Refuse before any image is read what the fit would refuse after."""
-    descriptor, count = descriptor_of(recipe, listed.notes.vector_length, network), len(listed)
+    descriptor, count = descriptor_of(recipe, listed.notes.vector_length, alignment, network), len(listed)
     width, labelled = (
         descriptor.length(alignment.shape(listed.notes.vector_length)),
         sum(o.labelled for o in listed.outlines),

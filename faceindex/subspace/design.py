@@ -26,6 +26,7 @@ _AUTO_TRAILING = 0.1  # The smallest within-class eigenvalue that `auto` accepts
 @dataclass(frozen=True)
 class Preset:
     descriptor: str
+    for_detected: str  # The descriptor, where a detector finds the faces in photos of any kind.
     for_vectors: str | None  # The descriptor, where the source has no images.
     code_length: int
     efm1_dims: int
@@ -34,11 +35,13 @@ class Preset:
 
 
 PRESETS = {
-    "paper": Preset("pixels", None, code_length=44, efm1_dims=50, shrinkage=0.0, unit_length=False),
+    "paper": Preset("pixels", "pixels", None, code_length=44, efm1_dims=50, shrinkage=0.0, unit_length=False),
     "accurate": Preset(
-        "gabor", "embeddings", code_length=128, efm1_dims=500, shrinkage=5e-4, unit_length=True
+        "gabor", "inner", "embeddings", code_length=128, efm1_dims=500, shrinkage=5e-4, unit_length=True
     ),
-    "deep": Preset("network", None, code_length=128, efm1_dims=500, shrinkage=5e-4, unit_length=True),
+    "deep": Preset(
+        "network", "network", None, code_length=128, efm1_dims=500, shrinkage=5e-4, unit_length=True
+    ),
 }
 
 

@@ -1,4 +1,4 @@
-"""Faces of many sizes in clutter: the detector of `scan` and `--faces all`, and YuNet by itself at full size."""
+"""Faces of many sizes in clutter: as `scan` and `--faces all` find them, and as YuNet does at full size."""
 
 import csv
 import time
@@ -20,7 +20,11 @@ def pasted(data, size, width, count, photos):
     """Backgrounds with the middles of LFW's photos on them, in JPEG, each with its heads' boxes."""
     random, faces = np.random.default_rng(width), sorted(data.glob("lfw/*/*.jpg"))
     for path in sorted(data.glob("backgrounds/*.jpg"))[:photos]:
-        photo, w, h = cv2.resize(cv2.imread(str(path)), size), round(120 * width / FACE), round(170 * width / FACE)
+        photo, w, h = (
+            cv2.resize(cv2.imread(str(path)), size),
+            round(120 * width / FACE),
+            round(170 * width / FACE),
+        )
         cells = [(x, y) for x in range(0, size[0] - w, w + 9) for y in range(0, size[1] - h, h + 9)]
         heads = [(*cells[cell], w, h) for cell in random.permutation(len(cells))[:count]]
         for x, y, *_ in heads:
@@ -33,7 +37,10 @@ def sets(data):
     with open(data / "scenes/heads.csv", newline="") as file:
         rows = list(csv.DictReader(file))
     boxes = [[float(row[key]) for key in ("x", "y", "width", "height")] for row in rows]
-    yield "scenes", ((cv2.imread(str(data / "scenes" / r["path"])), [b]) for r, b in zip(rows, boxes, strict=True))
+    yield (
+        "scenes",
+        ((cv2.imread(str(data / "scenes" / r["path"])), [b]) for r, b in zip(rows, boxes, strict=True)),
+    )
     yield "backgrounds", ((cv2.imread(str(path)), []) for path in sorted(data.glob("backgrounds/*.jpg")))
     for size, width, count, photos in (
         ((800, 600), 14, 20, 20),
@@ -55,7 +62,12 @@ def run(data):
             faces, count = faces + len(heads), count + 1
             for side, find in sides.items():
                 start, boxes = time.perf_counter(), find(photo)
-                seconds, found = time.perf_counter() - start, sum(any(hits(b, h) for b in boxes) for h in heads)
+                seconds, found = (
+                    time.perf_counter() - start,
+                    sum(any(hits(b, h) for b in boxes) for h in heads),
+                )
                 totals[side] += found, len(boxes) - found, seconds
-        cells = (f"{side} {n:.0f}, {false:.0f}, {1000 * s / count:.0f}" for side, (n, false, s) in totals.items())
+        cells = (
+            f"{side} {n:.0f}, {false:.0f}, {1000 * s / count:.0f}" for side, (n, false, s) in totals.items()
+        )
         print(f"  {name}, {faces} faces: {'; '.join(cells)}", flush=True)

@@ -4,6 +4,7 @@ import csv
 import itertools
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -29,7 +30,9 @@ class Photos:
 
     def build(self, rows):
         with open(listed := self.folder / f"{next(self.numbers)}-{id(self)}.csv", "w", newline="") as file:
-            csv.writer(file).writerows([("path", "subject"), *zip(self.paths[rows], self.names[rows], strict=True)])
+            csv.writer(file).writerows(
+                [("path", "subject"), *zip(self.paths[rows], self.names[rows], strict=True)]
+            )
         return faceindex.build(listed, listed.with_suffix(""), **NETWORKS)
 
     def embed(self, rows, tilt=0):
@@ -50,7 +53,9 @@ class Photos:
     def ask(self, index, features):
         """For each: the subject of the nearest face, and the name given."""
         found = features.any(axis=1)
-        verdicts = index.contents.decide(Encoded(index.contents.model.encode_features(features), found), {"k": 1})
+        verdicts = index.contents.decide(
+            Encoded(index.contents.model.encode_features(features), found), {"k": 1}
+        )
         nearest = np.where(found, [verdict.matches[0]["subject"] for verdict in verdicts], "")
         return nearest, np.array([verdict.subject or "" for verdict in verdicts])
 
@@ -74,7 +79,9 @@ class Photos:
 def report(name, trials):
     labels = "rank 1", "raw cosine", "right name", "strangers named", "right name at a tilt of 28°"
     rates = zip(labels, np.mean(trials, axis=0), strict=True)
-    print(f"  {name}: " + "; ".join(f"{label} {rate:.2%}" for label, rate in rates if rate == rate), flush=True)
+    print(
+        f"  {name}: " + "; ".join(f"{label} {rate:.2%}" for label, rate in rates if rate == rate), flush=True
+    )
 
 
 def run(data):
@@ -92,3 +99,6 @@ def run(data):
         for name in ("paths", "names", "labels", "features"):
             setattr(yale, name, getattr(yale, name)[found])
         report("Yale B, 20 splits", [yale.trial(19, seed) for seed in range(100, 120)])
+        with mock.patch("faceindex.faces.descriptors.network._DARK", 0):
+            yale.features = yale.embed(np.arange(len(yale.paths)))
+            report("the same, with dark faces left dark", [yale.trial(19, seed) for seed in range(100, 120)])

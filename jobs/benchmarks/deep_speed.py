@@ -14,14 +14,16 @@ LARGE = 460
 
 
 def large_photos(path, data):
-    """The scenes at 12 megapixels, with a sensor's noise: every other one with its head a quarter the size."""
+    """The scenes at 12 megapixels, with a sensor's noise. Every other head is a quarter the size."""
     scenes = sorted(data.glob("scenes/*/*.jpg"))
 
     def write(number):
         source, random = scenes[number % len(scenes)], np.random.default_rng(number)
         scene = cv2.imread(str(source))
         if number % 2:
-            backdrop = cv2.resize(cv2.imread(str(random.choice(sorted(data.glob("backgrounds/*.jpg"))))), (3584, 2368))
+            backdrop = cv2.resize(
+                cv2.imread(str(random.choice(sorted(data.glob("backgrounds/*.jpg"))))), (3584, 2368)
+            )
             backdrop[900:1492, 1300:2196] = scene
             scene = backdrop
         photo = cv2.resize(scene, (4000, 3000), interpolation=cv2.INTER_CUBIC)
@@ -41,7 +43,10 @@ def build(source, folder, *more):
 def run(data):
     with scratch() as folder, made("large-photos", lambda path: large_photos(path, data)) as large:
         for name, source, goal in ((f"{LARGE} JPEGs of 12 MP", large, 1.5), ("LFW's JPEGs", data / "lfw", 1)):
-            runs = [(build(source, folder), process(networks.__file__, source, folder / "peer.npy")) for _ in range(2)]
+            runs = [
+                (build(source, folder), process(networks.__file__, source, folder / "peer.npy"))
+                for _ in range(2)
+            ]
             ours, peer = map(min, zip(*runs, strict=True))
             found = np.load(folder / "peer.npy").any(axis=1).sum()
             note = f"{ours.json()['images']:,} faces and {found:,}; {ours.total_bytes / 1e9:.2f} GB"

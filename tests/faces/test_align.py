@@ -9,6 +9,7 @@ from PIL import Image
 from faceindex.errors import InputError
 from faceindex.faces.align import align, read_face
 from faceindex.faces.decode import decode
+from faceindex.faces.detectors import Detection
 from faceindex.settings import Alignment
 
 PLAIN = Alignment()
@@ -74,8 +75,9 @@ def test_an_image_at_the_size_is_taken_as_aligned_unless_it_has_a_box():
 
 def test_detection_gives_the_box_and_sees_every_pixel(monkeypatch):
     image, seen = photo(400, 400), []
-    detector = SimpleNamespace(main_face=lambda grey: seen.append(grey.shape) or (5, 6, 64, 96))
-    monkeypatch.setattr("faceindex.faces.detectors._named", lambda name: detector)
+    found = [Detection(37 + 54j, 64, 96, 1)]
+    detector = SimpleNamespace(main_faces=lambda photo: seen.append(photo.finest[0].shape) or found)
+    monkeypatch.setattr("faceindex.faces.align.detector_for", lambda alignment: detector)
     assert (read_face(jpeg(image), Alignment(detect=True)) == decode(jpeg(image))[6:102, 5:69]).all()
     align(image, Alignment(detect=True), box=(0, 0, 50, 50))
     assert seen == [(400, 400)]

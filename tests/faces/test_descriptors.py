@@ -41,7 +41,9 @@ def test_a_flip_leaves_gabor_alone_and_flips_the_others(kind, size):
         and rows.flags.c_contiguous
     )
     assert not np.array_equal(*rows)
-    expected = rows if kind == "gabor" else rows.reshape(faces.shape)[:, :, ::-1].reshape(rows.shape)
+    expected = (
+        rows if kind in ("gabor", "inner") else rows.reshape(faces.shape)[:, :, ::-1].reshape(rows.shape)
+    )
     error = np.abs(describe(kind, faces[:, :, ::-1]).astype(int) - expected)
     assert error.max() == 0 if size == (64, 96) else error.mean() < 0.5
 

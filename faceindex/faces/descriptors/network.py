@@ -6,11 +6,13 @@ import cv2
 import numpy as np
 
 from faceindex.errors import InputError
+from faceindex.faces.decode import as_grey
 from faceindex.faces.descriptors import Descriptor, Shape
 from faceindex.faces.networks import borrowed, quietly
 from faceindex.weights import Weights
 
 _MOST_LENGTH = 8192
+_DARK, _LEAST_POWER = 60, 0.3
 _BLIND = 0.1  # Of the spread that bytes give. A network that scales its own input sees −1 to 1 as black.
 
 
@@ -29,11 +31,20 @@ class Network(Descriptor):
     def describe(self, faces: np.ndarray) -> np.ndarray:
         rows = np.empty((len(faces), self.weights.length), np.float32)
         for row, face in zip(rows, faces, strict=True):  # A batch is no quicker, and might round otherwise.
-            (output,) = _run(self.weights, face)
+            (output,) = _run(self.weights, self._lit(face))
             row[:] = output.ravel() / max(np.linalg.norm(output.astype(np.float64)), np.finfo(float).tiny)
         if not np.isfinite(rows).all():
             raise InputError(f"{self.weights.label} gives NaN or infinity for a face")
         return rows
+
+    def _lit(self, face: np.ndarray) -> np.ndarray:
+        """Networks see few dark faces in training. A power law lifts one to the least usual level."""
+        height, width = face.shape[:2]
+        middle = face[height * 5 // 16 : height * 9 // 10 : 3, width // 4 : width * 3 // 4 : 3]
+        if (level := max(np.median(as_grey(middle)), 1)) >= _DARK:
+            return face
+        power = max(np.log(_DARK / 255) / np.log(level / 255), _LEAST_POWER)
+        return (255 * (np.arange(256) / 255) ** power).astype(np.uint8)[face]
 
 
 def _run(weights: Weights, face: np.ndarray) -> list[np.ndarray]:

@@ -25,8 +25,10 @@ RIVAL_VOTES = 0.4  # unless it has this share of the best one's.
 CONTRAST = 25  # Grey levels; the least standard deviation that a candidate is examined at.
 CROWD_SIDE = 1600  # As SEARCH_SIDE, in a search for all faces.
 TRIED_TILTS = (25, -25, 90, -90)  # Degrees, if no sure face is found upright. The cascade allows about 15.
+STRIP = 8  # A photo so much longer than wide would take long to search askew.
 LEVEL = math.radians(2)  # A smaller tilt is left as it is.
-FRAME_SHARES = (1.25,)
+FRAME_SQUARE = 1.25  # The square of a face that fills the frame, over the frame's shorter side.
+CUT_OFF, SHRINKING = 0.1, 0.07  # A face that the frame cuts off by so much comes out too small by so much.
 TILT_VOTES = 0.8  # A face is straightened if it then keeps this share of its votes.
 
 _local = threading.local()
@@ -53,7 +55,8 @@ class Cascade(Detector):
 
     def _faces(self, photo: Photo, side: int) -> list[Detection]:
         faces: list[Detection] = []
-        for degrees in (0, *TRIED_TILTS * self._straighten):
+        is_strip = max(photo.width, photo.height) > STRIP * min(photo.width, photo.height)
+        for degrees in (0, *TRIED_TILTS * (self._straighten and not is_strip)):
             candidates = _candidates(
                 photo, SEARCH_SIDE if degrees else side, cmath.rect(1, math.radians(degrees))
             )
@@ -64,7 +67,8 @@ class Cascade(Detector):
                 break
         faces.sort(key=lambda face: (-face.score, face.box))
         needed = min(SURE_VOTES, RIVAL_VOTES * faces[0].score) if faces else 0
-        return distinct([face for face in faces if face.score >= needed], 0.5 / BOX[0])
+        faces = distinct([face for face in faces if face.score >= needed], 0.5 / BOX[0])
+        return [_grown(face, photo) for face in faces] if self._straighten else faces
 
     def _level(self, photo: Photo, candidate: Detection) -> Detection | None:
         face = _examine(photo, candidate)
@@ -116,14 +120,15 @@ def _candidates(photo: Photo, side: int, turn: complex) -> list[Detection]:
     ]
 
 
+def _grown(face: Detection, photo: Photo) -> Detection:
+    growth = 1 + SHRINKING * min((1 - share_inside(face.box, photo.width, photo.height)) / CUT_OFF, 1)
+    return face._replace(width=face.width * growth, height=face.height * growth)
+
+
 def _frames(photo: Photo) -> list[Detection]:
     """A face that fills the frame is too large for the search."""
     middle, side = complex(photo.width, photo.height) / 2, min(photo.width, photo.height)
-    return (
-        [_face(middle, side * share) for share in FRAME_SHARES]
-        if max(photo.width, photo.height) < 2 * side
-        else []
-    )
+    return [_face(middle, side * FRAME_SQUARE)] if max(photo.width, photo.height) < 2 * side else []
 
 
 def _look(photo: Photo, face: Detection) -> Detection | None:

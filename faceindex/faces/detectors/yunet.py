@@ -23,7 +23,10 @@ from faceindex.settings import Alignment
 from faceindex.weights import Weights
 
 CANDIDATE, FOUND, SURE = 0.5, 0.8, 0.9  # Scores: worth a close look, a face after one, and beyond doubt.
-ANYWHERE, TURNED = 0.85, 0.88  # What a face needs where none is expected, and on its side. Clutter reaches FOUND.
+ANYWHERE, TURNED = (
+    0.85,
+    0.88,
+)  # What a face needs where none is expected, and on its side. Clutter reaches FOUND.
 CLOSE_UP, CLOSE_UP_FACE = 96, 50  # Pixels across a close look, and across the face in it.
 COARSEST, STEP = 128, 2.5  # The longer side of the first search, and how much finer each next one is.
 CLEAR_FACE = 20  # Pixels. A search that finds a face so wide has missed none that could vie with it.
@@ -35,9 +38,13 @@ TILE, TILE_MARGIN = 896, 128  # A large search goes in tiles, to bound its memor
 SHOWN_TILT = 0.3  # The share of a head's tilt that its landmarks show.
 HINT_WEIGHT = 4.0  # Of the square of how far an angle is from what they show, against its symmetry.
 LEVEL = math.radians(6)  # A greater tilt has to prove itself against none.
+ZOOMS = 0.8, 1.2
 DOUBT = 0.3  # What a look loses of its score for each radian that the face in it still seems tilted.
 MARGIN = 0.015  # By which another way of looking at a photo must score better.
-GOOD_VIEW = 40  # Pixels. A sure, level face that a search saw so large needs no close look.
+GOOD_VIEW = (
+    40,
+    64,
+)  # Pixels. For a network, a sure and level face that a search saw so wide needs no close look.
 RIVAL, MOST_RIVALS = 0.65, 3  # Candidates with this share of the main face's prominence are examined too.
 _QUARTER_TURNS = {-1j: cv2.ROTATE_90_CLOCKWISE, 1j: cv2.ROTATE_90_COUNTERCLOCKWISE, -1: cv2.ROTATE_180}
 
@@ -63,7 +70,7 @@ class Yunet(Detector):
 
     def __init__(self, alignment: Alignment) -> None:
         assert alignment.detector
-        self._weights = alignment.detector
+        self._weights, self._for_network = alignment.detector, alignment.colour
 
     def main_faces(self, photo: Photo) -> list[Detection]:
         side = max(photo.width, photo.height)
@@ -163,7 +170,8 @@ class Yunet(Detector):
             symmetry(photo, face.centre, _size(face), turn) - HINT_WEIGHT * (hint - SHOWN_TILT * ANGLES) ** 2
         )
         angle = float(ANGLES[fits.argmax()])
-        if face.score >= SURE and face.width * scale >= GOOD_VIEW and abs(angle) < LEVEL:
+        seen_well = face.score >= SURE and GOOD_VIEW[0] <= face.width * scale <= GOOD_VIEW[1]
+        if self._for_network and seen_well and abs(angle) < LEVEL:
             return face
         looks = []
         for tried in (turn * cmath.rect(1, each) for each in ([angle, 0] if abs(angle) > LEVEL else [angle])):
@@ -171,8 +179,15 @@ class Yunet(Detector):
                 looks.append((seen.score - DOUBT * abs(cmath.phase(seen.turn / tried)), seen))
         best = max(looks, key=lambda look: look[0], default=(0, None))[1]
         if best and max(best.score, face.score) >= FOUND:
-            return best._replace(score=max(best.score, face.score))
+            best = best._replace(score=max(best.score, face.score))
+            return best if self._for_network else self._steadied(photo, best)
         return face if face.score >= FOUND else None
+
+    def _steadied(self, photo: Photo, face: Detection) -> Detection:
+        """With the mean landmarks of three looks. A network forgives their jitter, and Gabor waves do not."""
+        zoomed = (face._replace(width=face.width * zoom, height=face.height * zoom) for zoom in ZOOMS)
+        looks = [face, *filter(None, (self._look(photo, each, face.turn) for each in zoomed))]
+        return face._replace(landmarks=np.array([look.landmarks for look in looks]).mean(axis=0))
 
 
 def _size(face: Detection) -> float:

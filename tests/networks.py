@@ -1,0 +1,74 @@
+"""Tiny ONNX networks, so that the deep preset's plumbing is tested without any real weights."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+
+def _save(path, nodes, outputs, constants, shape):
+    graph = helper.make_graph(
+        nodes,
+        "tiny",
+        [helper.make_tensor_value_info("input", TensorProto.FLOAT, shape)],
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
+        [numpy_helper.from_array(value, name) for name, value in constants.items()],
+    )
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)], ir_version=7), path)
+    return path
+
+
+def mixing(length):
+    return np.random.default_rng(length).normal(size=(3 * 14 * 14, length)).astype(np.float32)
+
+
+def embed(faces, length):
+    """What `embedder` computes, for (n, 112, 112, 3) RGB."""
+    blocks = (faces / 127.5 - 1).reshape(-1, 14, 8, 14, 8, 3).mean(axis=(2, 4))
+    rows = blocks.transpose(0, 3, 1, 2).reshape(len(faces), -1) @ mixing(length)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def embedder(path, length=32, scales_itself=True):
+    """A random mix of the means of 8 × 8 blocks."""
+    scaling = [
+        helper.make_node("Sub", ["input", "half"], ["centred"]),
+        helper.make_node("Div", ["centred", "half"], ["x"]),
+    ]
+    nodes = [
+        *scaling * scales_itself,
+        helper.make_node(
+            "AveragePool",
+            ["x" if scales_itself else "input"],
+            ["blocks"],
+            kernel_shape=[8, 8],
+            strides=[8, 8],
+        ),
+        helper.make_node("Flatten", ["blocks"], ["flat"]),
+        helper.make_node("MatMul", ["flat", "mixing"], ["embedding"]),
+    ]
+    return _save(
+        path, nodes, ["embedding"], {"half": np.float32([127.5]), "mixing": mixing(length)}, [1, 3, 112, 112]
+    )
+
+
+def blind_detector(path):
+    """It has YuNet's outputs, and all are zero."""
+    nodes, constants, outputs = [], {}, []
+    for name, width in {"cls": 1, "obj": 1, "bbox": 4, "kps": 10}.items():
+        constants |= {
+            f"{name}.w": np.zeros((width, 3, 1, 1), np.float32),
+            f"{name}.shape": np.array([1, -1, width]),
+        }
+        for stride in (8, 16, 32):
+            outputs.append(output := f"{name}_{stride}")
+            nodes.append(
+                helper.make_node(
+                    "Conv",
+                    ["input", f"{name}.w"],
+                    [f"{output}.map"],
+                    strides=[stride] * 2,
+                    kernel_shape=[1, 1],
+                )
+            )
+            nodes.append(helper.make_node("Reshape", [f"{output}.map", f"{name}.shape"], [output]))
+    return _save(path, nodes, outputs, constants, [1, 3, "height", "width"])
