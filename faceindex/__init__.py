@@ -6,7 +6,9 @@ from faceindex.version import __version__ as __version__
 
 # Each is loaded on first use, so that `--help` and `query` do not wait for Dask or scikit-learn.
 _EXPORTS = {
-    "api": "add build compare encode evaluate fit info ingest query remove scan verify",
+    "api": (
+        "add audit build compare encode evaluate find fit group info ingest label query remove scan verify"
+    ),
     "cli.demo": "demo",
     "cli.jobs": "run",
     "errors": "ClusterError ConflictError DamagedIndexError FaceIndexError InputError",

@@ -25,9 +25,11 @@ class Index(faceindex.index.Index):
         box: str | Sequence[float] | None = None,
         eyes: str | Sequence[float] | None = None,
         detect: bool | None = None,
+        where: str | Sequence[str] | None = None,
         subject_pattern: str | None = None,
         include: str | Sequence[str] | None = None,
         exclude: str | Sequence[str] | None = None,
+        unlabelled: str | Sequence[str] | None = None,
         id_prefix: str | None = None,
         fpir: float | None = None,
         threshold_rule: Literal['calibrated', 'paper'] | None = None,
@@ -38,9 +40,11 @@ class Index(faceindex.index.Index):
             box: the face's region
             eyes: the eyes, the picture's left one first
             detect: find the main face in each photo
+            where: on a carried column, such as 'year>=1995'; may repeat
             subject_pattern: take the subject from the relative path (group 1), not from the subfolder
             include: take only the paths that match; may repeat
             exclude: leave out the paths that match; may repeat
+            unlabelled: paths whose folder is no person, such as 'unsorted/*'; may repeat
             id_prefix: put this before every id, to keep two sources apart
             fpir: share of strangers that may get a name (0.01)
             threshold_rule: paper: the largest training distance (calibrated)
@@ -54,14 +58,17 @@ class Index(faceindex.index.Index):
         box: str | Sequence[float] | None = None,
         eyes: str | Sequence[float] | None = None,
         detect: bool | None = None,
+        where: str | Sequence[str] | None = None,
         subject_pattern: str | None = None,
         include: str | Sequence[str] | None = None,
         exclude: str | Sequence[str] | None = None,
+        unlabelled: str | Sequence[str] | None = None,
         id_prefix: str | None = None,
         fpir: float | None = None,
         threshold_rule: Literal['calibrated', 'paper'] | None = None,
     ) -> pyarrow.Table:
-        """The k nearest images to each path, array or PIL image: query, rank, id, subject, distance.
+        """The k nearest images to each path, array or PIL image: query, rank, id, subject, distance,
+        and the carried columns.
 
         `query` is the position in `images`, and `rank` starts at 1. An image that cannot be read raises
         InputError.
@@ -70,12 +77,40 @@ class Index(faceindex.index.Index):
             box: the face's region
             eyes: the eyes, the picture's left one first
             detect: find the main face in each photo
+            where: on a carried column, such as 'year>=1995'; may repeat
             subject_pattern: take the subject from the relative path (group 1), not from the subfolder
             include: take only the paths that match; may repeat
             exclude: leave out the paths that match; may repeat
+            unlabelled: paths whose folder is no person, such as 'unsorted/*'; may repeat
             id_prefix: put this before every id, to keep two sources apart
             fpir: share of strangers that may get a name (0.01)
             threshold_rule: paper: the largest training distance (calibrated)
+        """
+
+    def search_vectors(
+        self,
+        vectors: Any,
+        k: int = 10,
+        *,
+        where: str | Sequence[str] | None = None,
+    ) -> pyarrow.Table:
+        """The same for (q, d) vectors, in an index of vectors.
+
+        Args:
+            where: on a carried column, such as 'year>=1995'; may repeat
+        """
+
+    def search_codes(
+        self,
+        codes: Any,
+        k: int = 10,
+        *,
+        where: str | Sequence[str] | None = None,
+    ) -> pyarrow.Table:
+        """The same for (q, code length) int8 codes.
+
+        Args:
+            where: on a carried column, such as 'year>=1995'; may repeat
         """
 
     def identify(
@@ -86,9 +121,11 @@ class Index(faceindex.index.Index):
         box: str | Sequence[float] | None = None,
         eyes: str | Sequence[float] | None = None,
         detect: bool | None = None,
+        where: str | Sequence[str] | None = None,
         subject_pattern: str | None = None,
         include: str | Sequence[str] | None = None,
         exclude: str | Sequence[str] | None = None,
+        unlabelled: str | Sequence[str] | None = None,
         id_prefix: str | None = None,
         fpir: float | None = None,
         threshold_rule: Literal['calibrated', 'paper'] | None = None,
@@ -99,9 +136,11 @@ class Index(faceindex.index.Index):
             box: the face's region
             eyes: the eyes, the picture's left one first
             detect: find the main face in each photo
+            where: on a carried column, such as 'year>=1995'; may repeat
             subject_pattern: take the subject from the relative path (group 1), not from the subfolder
             include: take only the paths that match; may repeat
             exclude: leave out the paths that match; may repeat
+            unlabelled: paths whose folder is no person, such as 'unsorted/*'; may repeat
             id_prefix: put this before every id, to keep two sources apart
             fpir: share of strangers that may get a name (0.01)
             threshold_rule: paper: the largest training distance (calibrated)
@@ -114,6 +153,7 @@ def add(
     subject_pattern: str | None = None,
     include: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
+    unlabelled: str | Sequence[str] | None = None,
     id_prefix: str | None = None,
     detect: bool | None = None,
     prune: bool | None = None,
@@ -129,10 +169,32 @@ def add(
         subject_pattern: take the subject from the relative path (group 1), not from the subfolder
         include: take only the paths that match; may repeat
         exclude: leave out the paths that match; may repeat
+        unlabelled: paths whose folder is no person, such as 'unsorted/*'; may repeat
         id_prefix: put this before every id, to keep two sources apart
         detect: find the main face in each photo
         prune: delete the source's rows whose files are known to be gone
         readmit: enrol again what `remove` erased
+        workers: start this many local worker processes
+        memory_limit: memory of each local worker, such as 3GB
+        scheduler: submit to this scheduler, or scheduler file
+        client: a `distributed.Client` to run on
+    """
+
+def audit(
+    url: str | os.PathLike[str],
+    *,
+    output: str | os.PathLike[str] | None = None,
+    report: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    memory_limit: str | int | None = None,
+    scheduler: str | os.PathLike[str] | None = None,
+    client: Any = None,
+) -> dict[str, Any]:
+    """Misfiled faces, one person under two names, folders of many people and duplicates, the surest first.
+
+    Args:
+        output: write a row for each face, as Parquet or CSV
+        report: write a page on which to name the faces
         workers: start this many local worker processes
         memory_limit: memory of each local worker, such as 3GB
         scheduler: submit to this scheduler, or scheduler file
@@ -146,6 +208,7 @@ def build(
     subject_pattern: str | None = None,
     include: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
+    unlabelled: str | Sequence[str] | None = None,
     id_prefix: str | None = None,
     size: str | Sequence[int] | None = None,
     crop: str | Sequence[float] | None = None,
@@ -175,6 +238,7 @@ def build(
         subject_pattern: take the subject from the relative path (group 1), not from the subfolder
         include: take only the paths that match; may repeat
         exclude: leave out the paths that match; may repeat
+        unlabelled: paths whose folder is no person, such as 'unsorted/*'; may repeat
         id_prefix: put this before every id, to keep two sources apart
         size: size of the aligned faces (64x96)
         crop: the face's region in every image; 'none' clears a stored one
@@ -210,6 +274,7 @@ def compare(
     subject_pattern: str | None = None,
     include: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
+    unlabelled: str | Sequence[str] | None = None,
     id_prefix: str | None = None,
     size: str | Sequence[int] | None = None,
     crop: str | Sequence[float] | None = None,
@@ -238,6 +303,7 @@ def compare(
         subject_pattern: take the subject from the relative path (group 1), not from the subfolder
         include: take only the paths that match; may repeat
         exclude: leave out the paths that match; may repeat
+        unlabelled: paths whose folder is no person, such as 'unsorted/*'; may repeat
         id_prefix: put this before every id, to keep two sources apart
         size: size of the aligned faces (64x96)
         crop: the face's region in every image; 'none' clears a stored one
@@ -300,11 +366,13 @@ def evaluate(
     by: str | None = None,
     output: str | os.PathLike[str] | None = None,
     scores: str | os.PathLike[str] | None = None,
+    where: str | Sequence[str] | None = None,
     match: Literal['nearest', 'mean'] | None = None,
     report: str | os.PathLike[str] | None = None,
     subject_pattern: str | None = None,
     include: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
+    unlabelled: str | Sequence[str] | None = None,
     id_prefix: str | None = None,
     detect: bool | None = None,
     workers: int | None = None,
@@ -322,17 +390,45 @@ def evaluate(
         by: break the rates down by a manifest column
         output: write a row for each probe, as Parquet or CSV
         scores: write every pair's score as bob.bio reads it
+        where: on a carried column, such as 'year>=1995'; may repeat
         match: match a subject's nearest image, or its mean (the six methods in compare)
         report: write a self-contained report
         subject_pattern: take the subject from the relative path (group 1), not from the subfolder
         include: take only the paths that match; may repeat
         exclude: leave out the paths that match; may repeat
+        unlabelled: paths whose folder is no person, such as 'unsorted/*'; may repeat
         id_prefix: put this before every id, to keep two sources apart
         detect: find the main face in each photo
         workers: start this many local worker processes
         memory_limit: memory of each local worker, such as 3GB
         scheduler: submit to this scheduler, or scheduler file
         client: a `distributed.Client` to run on
+    """
+
+def find(
+    url: str | os.PathLike[str],
+    images: Any = None,
+    *,
+    subject: str | None = None,
+    output: str | os.PathLike[str] | None = None,
+    where: str | Sequence[str] | None = None,
+    box: str | Sequence[float] | None = None,
+    eyes: str | Sequence[float] | None = None,
+    detect: bool | None = None,
+    fpir: float | None = None,
+    threshold_rule: Literal['calibrated', 'paper'] | None = None,
+) -> list[dict[str, Any]]:
+    """Every face of a person, nearest first: of the one in some images, or of a `subject`.
+
+    Args:
+        subject: this enrolled person, in place of a photo
+        output: write a row for each face, as Parquet or CSV
+        where: on a carried column, such as 'year>=1995'; may repeat
+        box: the face's region
+        eyes: the eyes, the picture's left one first
+        detect: find the main face in each photo
+        fpir: share of strangers that may get a name (0.01)
+        threshold_rule: paper: the largest training distance (calibrated)
     """
 
 def fit(
@@ -372,6 +468,29 @@ def fit(
         client: a `distributed.Client` to run on
     """
 
+def group(
+    url: str | os.PathLike[str],
+    *,
+    output: str | os.PathLike[str] | None = None,
+    report: str | os.PathLike[str] | None = None,
+    where: str | Sequence[str] | None = None,
+    workers: int | None = None,
+    memory_limit: str | int | None = None,
+    scheduler: str | os.PathLike[str] | None = None,
+    client: Any = None,
+) -> dict[str, Any]:
+    """Sort the unlabelled faces into people. `output` gets each face's group, and any suggested name.
+
+    Args:
+        output: write a row for each face, as Parquet or CSV
+        report: write a page on which to name the faces
+        where: on a carried column, such as 'year>=1995'; may repeat
+        workers: start this many local worker processes
+        memory_limit: memory of each local worker, such as 3GB
+        scheduler: submit to this scheduler, or scheduler file
+        client: a `distributed.Client` to run on
+    """
+
 def info(
     url: str | os.PathLike[str],
 ) -> dict[str, Any]:
@@ -385,6 +504,7 @@ def ingest(
     subject_pattern: str | None = None,
     include: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
+    unlabelled: str | Sequence[str] | None = None,
     id_prefix: str | None = None,
     size: str | Sequence[int] | None = None,
     crop: str | Sequence[float] | None = None,
@@ -405,6 +525,7 @@ def ingest(
         subject_pattern: take the subject from the relative path (group 1), not from the subfolder
         include: take only the paths that match; may repeat
         exclude: leave out the paths that match; may repeat
+        unlabelled: paths whose folder is no person, such as 'unsorted/*'; may repeat
         id_prefix: put this before every id, to keep two sources apart
         size: size of the aligned faces (64x96)
         crop: the face's region in every image; 'none' clears a stored one
@@ -420,6 +541,26 @@ def ingest(
         client: a `distributed.Client` to run on
     """
 
+def label(
+    url: str | os.PathLike[str],
+    table: Any = None,
+    *,
+    rename: Sequence[str] | None = None,
+    workers: int | None = None,
+    memory_limit: str | int | None = None,
+    scheduler: str | os.PathLike[str] | None = None,
+    client: Any = None,
+) -> Index:
+    """Apply a table of `id` and `subject`, as a file, a PyArrow table or a DataFrame; or `rename`.
+
+    Args:
+        rename: rename a person, or merge them into another
+        workers: start this many local worker processes
+        memory_limit: memory of each local worker, such as 3GB
+        scheduler: submit to this scheduler, or scheduler file
+        client: a `distributed.Client` to run on
+    """
+
 def query(
     url: str | os.PathLike[str],
     images: Any,
@@ -429,9 +570,12 @@ def query(
     eyes: str | Sequence[float] | None = None,
     detect: bool | None = None,
     draw: str | os.PathLike[str] | None = None,
+    output: str | os.PathLike[str] | None = None,
+    where: str | Sequence[str] | None = None,
     subject_pattern: str | None = None,
     include: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
+    unlabelled: str | Sequence[str] | None = None,
     id_prefix: str | None = None,
     fpir: float | None = None,
     threshold_rule: Literal['calibrated', 'paper'] | None = None,
@@ -444,9 +588,12 @@ def query(
         eyes: the eyes, the picture's left one first
         detect: find the main face in each photo
         draw: write a contact sheet of the matches
+        output: write a row for each match, as Parquet or CSV
+        where: on a carried column, such as 'year>=1995'; may repeat
         subject_pattern: take the subject from the relative path (group 1), not from the subfolder
         include: take only the paths that match; may repeat
         exclude: leave out the paths that match; may repeat
+        unlabelled: paths whose folder is no person, such as 'unsorted/*'; may repeat
         id_prefix: put this before every id, to keep two sources apart
         fpir: share of strangers that may get a name (0.01)
         threshold_rule: paper: the largest training distance (calibrated)

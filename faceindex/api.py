@@ -74,6 +74,41 @@ def scan(url: Location | Index, scenes: Any, **options: Any) -> list[dict[str, A
     return scan.scan((url if isinstance(url, Index) else Index(url)).contents, scenes, options)
 
 
+@takes_options("find")
+def find(url: Location, images: Any = None, **options: Any) -> list[dict[str, Any]]:
+    """Every face of a person, nearest first: of the one in some images, or of a `subject`."""
+    from faceindex.stages import find
+
+    store = Store(absolute(url))
+    return consistently(store, lambda snapshot: find.find(store, snapshot, images, options))
+
+
+@takes_options("group")
+def group(url: Location, **options: Any) -> dict[str, Any]:
+    """Sort the unlabelled faces into people. `output` gets each face's group, and any suggested name."""
+    from faceindex.curation import group
+
+    store = Store(absolute(url))
+    return consistently(store, lambda snapshot: group.group(store, snapshot, options))
+
+
+@takes_options("audit")
+def audit(url: Location, **options: Any) -> dict[str, Any]:
+    """Misfiled faces, one person under two names, folders of many people and duplicates, the surest first."""
+    from faceindex.curation import audit
+
+    store = Store(absolute(url))
+    return consistently(store, lambda snapshot: audit.audit(store, snapshot, options))
+
+
+@takes_options("label")
+def label(url: Location, table: Any = None, **options: Any) -> Index:
+    """Apply a table of `id` and `subject`, as a file, a PyArrow table or a DataFrame; or `rename`."""
+    from faceindex.stages import update
+
+    return Index(url, update.relabel(Store(absolute(url)), table, options))
+
+
 @takes_options("evaluate")
 def evaluate(url: Location, **options: Any) -> dict[str, Any]:
     """Measure retrieval: of `probes`, or of every image against all the others."""

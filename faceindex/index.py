@@ -10,7 +10,7 @@ import pyarrow as pa
 from faceindex.kernels.choice import chosen_tile
 from faceindex.paths import Location, absolute
 from faceindex.search import inputs
-from faceindex.settings import Search, pick
+from faceindex.settings import names
 from faceindex.signatures import takes_options
 from faceindex.stages import query
 from faceindex.store.catalog import carried_names, read_columns
@@ -21,7 +21,8 @@ from faceindex.store.summary import summarise
 if TYPE_CHECKING:
     from faceindex.stages.lazy import LazyArray
 
-_reads_images = takes_options("query", but=("k", "draw"))
+_reads_images = takes_options("query", but=("k", "draw", "output"))
+_filters = takes_options("query", but=tuple(name for name in names("query") if name != "where"))
 
 
 class Index:
@@ -88,22 +89,25 @@ class Index:
 
     @_reads_images
     def search(self, images: Any, k: int = 10, **options: Any) -> pa.Table:
-        """The k nearest images to each path, array or PIL image: query, rank, id, subject, distance.
+        """The k nearest images to each path, array or PIL image: query, rank, id, subject, distance,
+        and the carried columns.
 
         `query` is the position in `images`, and `rank` starts at 1. An image that cannot be read raises
         InputError.
         """
-        return self.search_codes(self.encode(images, **options), k)
+        return self.search_codes(self.encode(images, **options), k, where=options.get("where"))
 
-    def search_vectors(self, vectors: Any, k: int = 10) -> pa.Table:
+    @_filters
+    def search_vectors(self, vectors: Any, k: int = 10, **options: Any) -> pa.Table:
         """The same for (q, d) vectors, in an index of vectors."""
         rows = inputs.as_vectors(vectors, self.contents.snapshot.vector_length)
-        return self.search_codes(self.contents.model.encode(rows).codes, k)
+        return self.search_codes(self.contents.model.encode(rows).codes, k, **options)
 
-    def search_codes(self, codes: Any, k: int = 10) -> pa.Table:
+    @_filters
+    def search_codes(self, codes: Any, k: int = 10, **options: Any) -> pa.Table:
         """The same for (q, code length) int8 codes."""
         codes = inputs.as_codes(codes, self.contents.model.code_length)
-        return self.contents.searcher.matches(codes, pick(Search, {"k": k}).k)
+        return self.contents.matches(codes, {**options, "k": k})
 
     @_reads_images
     def identify(self, images: Any, k: int = 10, **options: Any) -> Iterator[dict[str, Any]]:

@@ -15,6 +15,7 @@ DESCRIPTORS = ("pixels", "lighting", "gabor", "inner")
 SOLVERS = ("auto", "covariance", "svd", "subspace")
 MAX_CODE_LENGTH = 1024  # Above it, float32 products of int8 codes stop being exact.
 MIN_SIDE, MAX_SIDE = 8, 512
+_TABLES = ".parquet", ".pq", ".csv"
 
 Dims = int | Literal["auto"] | None
 Options = Mapping[str, Any]  # Settings by name, as a caller gave them.
@@ -125,6 +126,16 @@ def _texts(value: str | Sequence[str]) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(_text(item) for item in value)
 
 
+def _globs(value: str | Sequence[str]) -> tuple[str, ...]:
+    return tuple(filter(None, _texts(value)))  # An empty one clears those that are stored.
+
+
+def _two_names(value: Sequence[str]) -> tuple[str, ...]:
+    if len(names := _texts(value)) != 2 or not names[0].strip():
+        raise ValueError("give the old name and the new one")
+    return names
+
+
 def _paths(value: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
     return (_path(value),) if isinstance(value, str | os.PathLike) else tuple(map(_path, value))
 
@@ -146,6 +157,9 @@ class Selection:
     )
     include: tuple[str, ...] = _setting((), _texts, "GLOB", "take only the paths that match; may repeat")
     exclude: tuple[str, ...] = _setting((), _texts, "GLOB", "leave out the paths that match; may repeat")
+    unlabelled: tuple[str, ...] = _setting(
+        (), _globs, "GLOB", "paths whose folder is no person, such as 'unsorted/*'; may repeat"
+    )
     id_prefix: str = _setting("", _text, "TEXT", "put this before every id, to keep two sources apart")
 
 
@@ -245,6 +259,41 @@ class Search:
     )
     detect: bool = _flag("find the main face in each photo")
     draw: str | None = _output("write a contact sheet of the matches", ".png")
+    output: str | None = _output("write a row for each match, as Parquet or CSV", *_TABLES)
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Which faces of the index to use"""
+
+    where: tuple[str, ...] = _setting(
+        (), _texts, "CONDITION", "on a carried column, such as 'year>=1995'; may repeat"
+    )
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Whom to find"""
+
+    subject: str | None = _setting(None, _text, "NAME", "this enrolled person, in place of a photo")
+    output: str | None = _output("write a row for each face, as Parquet or CSV", *_TABLES)
+
+
+@dataclass(frozen=True)
+class Reviewing:
+    """What to write"""
+
+    output: str | None = _output("write a row for each face, as Parquet or CSV", *_TABLES)
+    report: str | None = _output("write a page on which to name the faces", ".html", ".htm")
+
+
+@dataclass(frozen=True)
+class Renaming:
+    """In place of a table"""
+
+    rename: tuple[str, str] | None = _setting(
+        None, _two_names, "OLD NEW", "rename a person, or merge them into another"
+    )
 
 
 @dataclass(frozen=True)
@@ -266,7 +315,7 @@ class Protocol:
     distractors: bool = _flag("take unlabelled faces for strangers, instead of leaving them out")
     max_rank: int = _setting(100, _count, "R", "ranks are exact up to here (100)")
     by: str | None = _setting(None, _text, "COLUMN", "break the rates down by a manifest column")
-    output: str | None = _output("write a row for each probe, as Parquet or CSV", ".parquet", ".pq", ".csv")
+    output: str | None = _output("write a row for each probe, as Parquet or CSV", *_TABLES)
     scores: str | None = _output("write every pair's score as bob.bio reads it", ".csv")
 
 
@@ -286,7 +335,7 @@ class Scanning:
     min_face: int | None = _setting(None, _count, "PIXELS", "width of the smallest face to look for")
     rule: str = _choice("gradients", ("gradients", "literal"), "literal: the paper's rule on pixels")
     draw: str | None = _setting(None, _path, "DIR", "write each scene with its boxes and names")
-    output: str | None = _output("write a row for each face, as Parquet or CSV", ".parquet", ".pq", ".csv")
+    output: str | None = _output("write a row for each face, as Parquet or CSV", *_TABLES)
 
 
 @dataclass(frozen=True)
@@ -313,8 +362,17 @@ COMMANDS = {
     "encode": _of(Cluster),
     "add": _of(Selection) + _of(Alignment, "detect") + _of(Admitting) + _of(Cluster),
     "remove": _of(Erasing) + _of(Cluster),
-    "query": _of(Search) + _of(Selection) + _of(Decision),
-    "evaluate": _of(Protocol) + _of(Scoring) + _of(Selection) + _of(Alignment, "detect") + _of(Cluster),
+    "query": _of(Search) + _of(Filter) + _of(Selection) + _of(Decision),
+    "find": _of(Finding) + _of(Filter) + _of(Search, "box", "eyes", "detect") + _of(Decision),
+    "group": _of(Reviewing) + _of(Filter) + _of(Cluster),
+    "audit": _of(Reviewing) + _of(Cluster),
+    "label": _of(Renaming) + _of(Cluster),
+    "evaluate": _of(Protocol)
+    + _of(Filter)
+    + _of(Scoring)
+    + _of(Selection)
+    + _of(Alignment, "detect")
+    + _of(Cluster),
     "compare": _of(Splitting)
     + _of(Scoring)
     + _of(Selection)

@@ -8,7 +8,7 @@ PACKAGE = Path(__file__).parents[1] / "faceindex"
 LAYERS = [
     {"__init__", "__main__", "cli", "coder"},
     {"api", "estimator"},
-    {"index", "evaluation"},
+    {"index", "evaluation", "curation"},
     {"stages"},
     {"execution", "store"},
     {"model"},
@@ -75,7 +75,7 @@ def test_the_maths_is_free_of_dask():
         for other in IMPORTS[module]
         if other.startswith(("dask", "distributed"))
     }
-    assert users == {"execution", "stages", "estimator"}
+    assert users == {"execution", "stages", "curation", "estimator"}
 
 
 def test_nothing_outside_a_protocol_knows_its_members():

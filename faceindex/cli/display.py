@@ -9,7 +9,7 @@ from rich.text import Text
 
 Result = dict[str, Any]
 _CONSOLE = Console(width=1 << 20)  # No path is cut or wrapped.
-_SIMILAR_SHOWN = 50
+_SIMILAR_SHOWN, _FOUND_SHOWN = 50, 500
 _SYNTHETIC = "These faces are synthetic: the rates say nothing of accuracy on photos."
 _PROTOCOLS = {
     "cross-fitted": "cross-fitted: no probe's label informed the model that scored it",
@@ -21,6 +21,7 @@ _CHANGES = {
     "replaced": "replaced",
     "pruned": "pruned",
     "removed": "removed",
+    "labelled": "labelled anew",
     "missing": "not found in the source, and kept (--prune deletes those known to be gone)",
     "kept_out": "erased earlier, and kept out (--readmit lets them in again)",
     "skipped": "skipped as no image",
@@ -135,10 +136,80 @@ def _query(result: Result) -> Iterable[str]:
     yield f"{_plain(result['query'])}: {result['decision']}" + (
         f", {_verdict(result)}" if result["subject"] else ""
     )
+    if grounds := _grounds(result):
+        yield f"  {grounds}"
+    yield from _faces(result["matches"])
+
+
+def _grounds(result: Result) -> str:
+    facts = [result["reason"]] * bool(result["reason"])
+    if result["threshold"] is not None and result["fpir"] is not None:
+        facts += [
+            f"threshold {result['threshold']:.1f}",
+            f"{100 * result['fpir']:g}% of strangers come this near",
+        ]
+    return "; ".join(facts)
+
+
+def _faces(faces: list[Result]) -> list[str]:
+    others = (
+        [name for name in faces[0] if name not in ("id", "subject", "distance", "photo", "location")]
+        if faces
+        else []
+    )
+    others = [name for name in others if any(face[name] is not None for face in faces)]
     rows = [
-        (rank, f"{m['distance']:.1f}", m["subject"], m["id"]) for rank, m in enumerate(result["matches"], 1)
+        (rank, f"{m['distance']:.1f}", m["subject"], m["id"], *(m[name] for name in others))
+        for rank, m in enumerate(faces, 1)
     ]
-    yield from _table([("rank", "distance", "subject", "id"), *rows], ">><<")
+    return _table([("rank", "distance", "subject", "id", *others), *rows], ">><<" + "<" * len(others))
+
+
+def _find(result: Result) -> Iterable[str]:
+    faces = result["faces"]
+    yield f"{len(faces):,} face{'s' * (len(faces) != 1)}"
+    yield from _faces(faces[:_FOUND_SHOWN]) if faces else ()
+    if faces[_FOUND_SHOWN:]:
+        yield "  and more, which --json and --output list"
+
+
+def _written(result: Result) -> Iterable[str]:
+    yield from (f"{name.title()}: {_plain(result[name])}" for name in ("output", "report") if result[name])
+
+
+def _group(result: Result) -> Iterable[str]:
+    if not result["faces"]:
+        yield "There is no unlabelled face. `build --unlabelled GLOB` says which folders are no person."
+    else:
+        faces, alone = result["faces"], result["alone"]
+        yield f"{faces:,} unlabelled faces: {result['groups'] - alone:,} groups, and {alone:,} on their own"
+        yield from _table(
+            [
+                ("largest", ", ".join(map(str, result["largest"]))),
+                ("with a suggested name", f"{result['suggested']:,}"),
+            ],
+            "<<",
+        )
+        if not result["output"] and not result["report"]:
+            yield "To see them, give --report groups.html or --output groups.csv."
+    yield from _written(result)
+
+
+def _audit(result: Result) -> Iterable[str]:
+    findings = result["findings"]
+    yield f"{len(findings):,} finding{'s' * (len(findings) != 1)} in {result['faces']:,} faces"
+    rows = [
+        (
+            f["kind"],
+            ", ".join(s or "?" for s in f["subjects"]),
+            ", ".join(f["ids"][:2]) + f" and {len(f['ids']) - 2:,} more" * bool(f["ids"][2:]),
+        )
+        for f in findings[:_SIMILAR_SHOWN]
+    ]
+    yield from _table([("kind", "subjects", "ids"), *rows], "<<<") if rows else ()
+    if findings[_SIMILAR_SHOWN:]:
+        yield "  and more, which --json, --output and --report list"
+    yield from _written(result)
 
 
 def _scan(result: Result) -> Iterable[str]:
@@ -148,10 +219,13 @@ def _scan(result: Result) -> Iterable[str]:
     faces = result["faces"]
     yield f"{_plain(result['scene'])}: {len(faces) or 'no'} face{'s' * (len(faces) != 1)}"
     rows = [
-        (*f["box"], f"{f['score']:.2f}", f["distance"] and f"{f['distance']:.1f}", _verdict(f)) for f in faces
+        (*f["box"], f"{f['score']:.2f}", f["distance"] and f"{f['distance']:.1f}", _verdict(f), _grounds(f))
+        for f in faces
     ]
     if rows:
-        yield from _table([("x", "y", "width", "height", "score", "distance", "subject"), *rows], ">>>>>><")
+        yield from _table(
+            [("x", "y", "width", "height", "score", "distance", "subject", ""), *rows], ">>>>>><<"
+        )
     if "drawn" in result:
         yield f"  Drawn in {_plain(result['drawn'])}"
 
@@ -240,6 +314,9 @@ def _verify(result: Result) -> Iterable[str]:
 _RENDERERS: dict[str, Callable[[Result], Iterable[str]]] = {
     "query": _query,
     "scan": _scan,
+    "find": _find,
+    "group": _group,
+    "audit": _audit,
     "evaluate": _evaluate,
     "compare": _compare,
     "run": _job,

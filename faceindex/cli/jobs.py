@@ -12,8 +12,9 @@ from faceindex.paths import Location, absolute, is_remote, read_bytes
 from faceindex.settings import Alignment, Cluster, Decision, Recipe, Selection, check_names, defaults, names
 from faceindex.signatures import check_options, takes_options
 
-_TABLES = ("build", "evaluate", "compare")
-_PATHS = ("source", "index", "probes", "report", "output", "scores", "network", "detector")
+_TABLES = ("build", "label", "evaluate", "audit", "group", "find", "compare")
+_PATHS = ("source", "index", "probes", "report", "output", "scores", "network", "detector", "table", "image")
+_OPERANDS = {"label": "table", "find": "image"}
 _CLUSTER = list(vars(Cluster()))
 # A job file says everything, so what it no longer names goes back to its default.
 _DEFAULTS = defaults(Selection) | defaults(Alignment) | defaults(Recipe) | defaults(Decision)
@@ -28,7 +29,7 @@ def read_job(location: Location) -> dict[str, Any]:
         for table in _TABLES:
             if not isinstance(job.get(table, {}), dict):
                 raise InputError(f"{table} must be a table, written [{table}]")
-            check_options(table, job.get(table, {}))
+            check_options(table, {k: v for k, v in job.get(table, {}).items() if k != _OPERANDS.get(table)})
         check_options("build", {name: job[name] for name in names("build") if name in job})
         for needed in ["source"] if "compare" in job else ["source", "index"]:
             if needed not in job:
@@ -75,8 +76,21 @@ def run(job: Location, **options: Any) -> dict[str, Any]:
         asked = common("build") | settings.get("build", {})
         index = api.build(settings["source"], url, **_defaults(asked) | asked | where)
         results["build"] = index.info() | index.changes
-        asked = {"report": f"{url}-report.html"} | settings.get("evaluate", {})
-        results["evaluate"] = api.evaluate(url, **asked | where)
+        if "label" in settings:
+            index = api.label(url, **settings["label"] | where)
+            results["label"] = index.info() | index.changes
+        # A library that is being sorted may have nothing to evaluate yet.
+        if "evaluate" in settings or not settings.keys() & {"label", "audit", "group", "find"}:
+            asked = {"report": f"{url}-report.html"} | settings.get("evaluate", {})
+            results["evaluate"] = api.evaluate(url, **asked | where)
+        for command in (name for name in ("audit", "group") if name in settings):
+            results[command] = getattr(api, command)(
+                url, **{"report": f"{url}-{command}.html"} | settings[command] | where
+            )
+        if "find" in settings:
+            results["find"] = {
+                "faces": api.find(url, settings["find"].pop("image", None), **settings["find"])
+            }
     if "compare" in settings:
         asked = {"report": f"{os.path.splitext(absolute(job))[0]}-report.html"} | settings["compare"]
         results["compare"] = api.compare(settings["source"], **common("compare") | asked | where)

@@ -64,10 +64,12 @@ def _run(command: str, options: dict[str, Any]) -> int:
     from faceindex.index import Index
 
     as_json = options.pop("json")
-    operands = [options.pop(name) for name in GRAMMAR[command].operands]
+    operands = [None if (value := options.pop(name)) == [] else value for name in GRAMMAR[command].operands]
     result = getattr({"demo": demo, "run": jobs}.get(command, api), command)(*operands, **options)
     if isinstance(result, Index):
         result = result.info() | result.changes
+    if command == "find" and not as_json:  # As one table.
+        result = {"faces": result}
     failures = []
     for item in [result] if isinstance(result, dict) else result:
         print(
@@ -75,7 +77,7 @@ def _run(command: str, options: dict[str, Any]) -> int:
             if as_json
             else display.render(command, item)
         )
-        if "error" in item:
+        if "error" in item and command in ("query", "scan"):
             failures.append(f"{item.get('query', item.get('scene'))}: {item['error']}")
     sys.stdout.flush()
     if failures:

@@ -31,6 +31,12 @@ _OPERANDS: dict[str, dict[str, Any]] = {
     },
     "JOB": {"help": "a TOML file; jobs/ has some to copy"},
     "IMAGE": {"nargs": "+", "help": "image files, or a SOURCE"},
+    "[IMAGE]": {"metavar": "IMAGE", "nargs": "*", "help": "photos of the person"},
+    "[TABLE]": {
+        "metavar": "TABLE",
+        "nargs": "?",
+        "help": "CSV or Parquet, with id and subject; an empty subject unlabels",
+    },
     "SCENE": {"nargs": "+", "help": "image files, or folders of them"},
 }
 GRAMMAR = {
@@ -42,6 +48,12 @@ GRAMMAR = {
     "scan": Command(
         "find and name the faces in cluttered scenes", ("INDEX", "SCENE"), "index party.jpg --draw out"
     ),
+    "find": Command(
+        "list every face of a person", ("INDEX", "[IMAGE]"), "index --subject Ada --where 'year>=1995'"
+    ),
+    "group": Command("sort the unlabelled faces into people", ("INDEX",), "index --report groups.html"),
+    "audit": Command("list misfiled faces, aliases and duplicates", ("INDEX",), "index --report audit.html"),
+    "label": Command("apply corrections, or rename a person", ("INDEX", "[TABLE]"), "index labels.csv"),
     "evaluate": Command("measure how well the index retrieves", ("INDEX",), "index --report report.html"),
     "compare": Command(
         "run the paper's experiment on all methods", ("SOURCE",), "photos --report methods.html"
@@ -80,7 +92,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"faceindex {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
     for name, command in GRAMMAR.items():
-        operands = [o + "..." * (_OPERANDS[o].get("nargs") == "+") for o in command.operands]
+        operands = [o + "..." * (_OPERANDS[o].get("nargs") in ("+", "*")) for o in command.operands]
         sub = commands.add_parser(
             name,
             help=command.summary,
@@ -123,6 +135,8 @@ def _add_settings(parser: argparse.ArgumentParser, command: str) -> None:
             details = {"action": argparse.BooleanOptionalAction if setting.name == "detect" else "store_true"}
         else:
             details["action"] = "append" if setting.default == () else _Once
+            if (values := details["metavar"].split())[1:]:
+                details |= {"metavar": tuple(values), "nargs": len(values)}
         sections[group].add_argument(
             *_flags(setting), help=setting.metadata["help"], default=argparse.SUPPRESS, **details
         )

@@ -40,14 +40,23 @@ class Evaluation:
     """
 
     def __init__(
-        self, catalog: Catalog, model: Model, loaded: LoadedSource | None, protocol: Protocol
+        self,
+        catalog: Catalog,
+        model: Model,
+        loaded: LoadedSource | None,
+        protocol: Protocol,
+        kept: np.ndarray,
     ) -> None:
         self.runner, self.model, self.catalog, self.loaded = catalog.runner, model, catalog, loaded
+        self.kept = kept  # The rows of the index that meet `--where`.
         everyone, self._size = People.of_index(catalog, loaded and loaded.catalog), catalog.snapshot.images
         self.gallery = everyone[: self._size]
         self.people = everyone[self._size :] if loaded else self.gallery
-        self.enrolled = (self.gallery.subjects >= 0) | protocol.distractors
+        self.enrolled = ((self.gallery.subjects >= 0) | protocol.distractors) & kept
         searched = (self.people.subjects >= 0) | bool(loaded and protocol.distractors)
+        if not kept.any() and len(kept):
+            raise InputError("--where leaves no face of the index")
+        searched &= kept if loaded is None else True
         self.probes = rows_where(searched)
         if not len(self.probes) and not loaded:
             raise InputError("the index has no labelled image to search for: give --probes")

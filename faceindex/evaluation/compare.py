@@ -17,7 +17,7 @@ from faceindex.sources import list_source
 from faceindex.stages.describe import descriptor_of
 from faceindex.stages.people import People
 from faceindex.stages.read import LoadedSource, load_source, must_see
-from faceindex.stages.setup import alignment_for, network_for, recipe_for
+from faceindex.stages.setup import alignment_for, network_for
 from faceindex.subspace.design import Support, plan
 
 MAX_IMAGES = 1_000_000  # One task holds a method's codes for all of them.
@@ -29,9 +29,9 @@ def compare(url: str, options: Options) -> dict[str, Any]:
         pick(Scoring, options),
         alignment_for(options, Alignment()),
     )
-    deep = replace(recipe_for(options, None, alignment), descriptor=None)
-    network = network_for(options, deep, None, alignment)
     paper = pick(Recipe, {**options, "preset": "paper"})
+    deep = Recipe("deep" if alignment.colour else "accurate", solver=paper.solver)
+    network = network_for(options, deep, None, alignment)
     check_outputs(scoring.report)
     listing = list_source(url, pick(Selection, options), MAX_IMAGES)
     if len(listing.entries) > MAX_IMAGES:
@@ -44,7 +44,7 @@ def compare(url: str, options: Options) -> dict[str, Any]:
         (six, scoring.match or "mean"),
         ({"accurate": Recipe(solver=paper.solver)}, scoring.match or "nearest"),
     ]
-    families += [({"deep": Recipe("deep", solver=paper.solver)}, scoring.match or "nearest")] * bool(network)
+    families += [({"deep": deep}, scoring.match or "nearest")] * bool(network)
 
     with cluster.start(options, len(listing.entries), must_see(listing.entries)) as runner:
         loaded = load_source(runner, listing, alignment)

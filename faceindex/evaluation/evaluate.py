@@ -14,7 +14,7 @@ from faceindex.execution import cluster
 from faceindex.metrics import summary
 from faceindex.paths import check_outputs, open_output, write_bytes
 from faceindex.report import exports
-from faceindex.settings import Alignment, Options, Protocol, Scoring, Selection, pick
+from faceindex.settings import Alignment, Filter, Options, Protocol, Scoring, Selection, pick
 from faceindex.sources import Listing, check_kind, list_source
 from faceindex.stages.lookup import Catalog
 from faceindex.stages.read import load_source, must_see
@@ -23,6 +23,7 @@ from faceindex.store.model import read_model
 from faceindex.store.objects import Store
 from faceindex.store.snapshot import Snapshot, snapshot_name
 from faceindex.store.summary import searchable, summarise
+from faceindex.subspace.design import count_labels
 
 MAX_RANK = 10_000
 
@@ -52,13 +53,14 @@ def evaluate(store: Store, snapshot: Snapshot, options: Options) -> dict[str, An
         *(must_see(listing.entries) if listing else ()),
     ]
     with cluster.start(options, snapshot.images, paths) as runner:
+        kept = (catalog := Catalog(runner, store, snapshot)).meeting(pick(Filter, options).where)
         loaded = (
             load_source(runner, listing, pick(Alignment, options, snapshot.alignment)) if listing else None
         )
         if loaded and (nameless := loaded.catalog["subject"].null_count):
             fate = "count as strangers" if protocol.distractors else "are left out"
             logging.getLogger("faceindex").warning(f"{nameless:,} probes have no subject, and {fate}")
-        evaluation = Evaluation(Catalog(runner, store, snapshot), model, loaded, protocol)
+        evaluation = Evaluation(catalog, model, loaded, protocol, kept)
         results = evaluation.run(match, protocol.max_rank)
         report = summarise(store, snapshot) | _summary(evaluation, results, snapshot, protocol, match)
         report["rejected_probes"] = len(loaded.rejects) if loaded else 0
@@ -103,10 +105,11 @@ def _summary(
         outcome.mate_distances,
         results.stranger_distances,
     )
-    unlabelled = int((evaluation.gallery.subjects < 0).sum())
+    subjects = evaluation.gallery.subjects[evaluation.kept]
+    unlabelled = int((subjects < 0).sum())
     max_rank = min(protocol.max_rank, evaluation.references("mean"))
     threshold = (
-        evaluation.model.threshold(snapshot.decision, snapshot.images - unlabelled)
+        evaluation.model.threshold(snapshot.decision, len(subjects) - unlabelled)
         if match == "nearest"
         else None
     )
@@ -117,6 +120,8 @@ def _summary(
         else "cross-fitted"
         if evaluation.cross_fitted
         else "held-out",
+        "images": len(subjects),
+        "subjects": count_labels(subjects),
         "match": match,
         "max_rank": protocol.max_rank,
         "unlabelled": unlabelled,

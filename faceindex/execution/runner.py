@@ -74,6 +74,18 @@ class Runner:
             while started:
                 yield from started.popleft()()
 
+    def kept(self, tasks: Iterable[Delayed], label: str, sizes: Sequence[int]) -> list[Any]:
+        """As `each`, but the results stay on the workers."""
+        if not self.client:
+            return list(map(shared, self.each(tasks, label, sizes)))
+        held: list[Any] = []
+        with self.step(label, sum(sizes)) as advance:
+            for window in windows(Counted(each, (), ()) for each in tasks):
+                counts = sizes[len(held) : len(held) + len(window)]
+                held += self.persist([each.whole for each in window])
+                self._count([], held[-len(window) :], counts, advance)()
+        return held
+
     def along(
         self, wanted: Sequence[Any], parts: Sequence[Delayed], label: str, sizes: Sequence[int]
     ) -> list[Any]:

@@ -25,10 +25,11 @@ class TopK(NamedTuple):
     heaps: np.ndarray  # Keys (probes, k + 1), the greatest first. The last is never chosen as a child.
 
     @classmethod
-    def empty(cls, probes: int, k: int) -> "TopK":
-        heaps = np.full((probes, k + 1), FAR << 32)
+    def empty(cls, probes: int, k: int, reach: int = FAR) -> "TopK":
+        """Places that no row within `reach` fills keep a key beyond it."""
+        heaps = np.full((probes, k + 1), min(reach + 1, FAR) << 32)
         heaps[:, k] = -1
-        return cls(np.full(probes, FAR), heaps)
+        return cls(np.full(probes, min(reach, FAR)), heaps)
 
     def keys(self) -> np.ndarray:
         return np.sort(self.heaps[:, :-1], axis=1)

@@ -1,7 +1,9 @@
 """Tables for other tools: Parquet, CSV, and scores as bob.bio reads them."""
 
+import codecs
+import math
 from collections.abc import Iterable
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,9 +29,39 @@ def write_output(location: str, table: pa.Table) -> None:
     with open_output(location) as file:
         if location.lower().endswith(".csv"):
             names = _as_text(pa.chunked_array([table.column_names])).to_pylist()
-            pyarrow.csv.write_csv(pa.table(list(map(_for_csv, table.columns)), names), file)
+            cells = pa.table(list(map(_for_csv, table.columns)), names)
+            texts = [pa.array(names), *(column for column in cells.columns if column.type == pa.string())]
+            if not all(pc.all(pc.string_is_ascii(column), min_count=0).as_py() for column in texts):
+                file.write(codecs.BOM_UTF8)  # Or Excel takes it for the system's own encoding.
+            pyarrow.csv.write_csv(cells, file)
         else:
             pq.write_table(table, file, write_page_checksum=True)
+
+
+def beside(own: pa.Table, carried: pa.Table) -> pa.Table:
+    """With the carried columns, of which one with a name of ours becomes `carried_NAME`."""
+    for name, column in zip(carried.column_names, carried.columns, strict=True):
+        own = own.append_column(f"carried_{name}" if name in own.column_names else name, column)
+    return own
+
+
+def _for_json(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return list(map(_for_json, value))
+    if isinstance(value, dict):
+        return {key: _for_json(each) for key, each in value.items()}
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return (
+        value
+        if value is None or isinstance(value, str | int)
+        else getattr(value, "isoformat", value.__str__)()
+    )
+
+
+def as_records(table: pa.Table) -> list[dict[str, Any]]:
+    """Rows that JSON can hold: dates as ISO text, and NaN as null."""
+    return _for_json(table.to_pylist())
 
 
 def _for_csv(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -32,7 +32,7 @@ METHOD_NAMES = {
 
 def evaluation_page(summary: Summary, basis: Basis | None, misses: Sequence[Miss]) -> str:
     """The report of `evaluate`."""
-    return _render(
+    return render(
         "evaluation.html",
         summary,
         basis=basis,
@@ -47,7 +47,7 @@ def comparison_page(summary: Summary, basis: Basis | None) -> str:
     """The report of `compare`, with the five figures of Liu and Wechsler (2000)."""
     methods, spectra = summary["methods"], summary["spectra"]
     within = [(f"m = {m}", spectra["within"][m]) for m in sorted(spectra["within"], key=int)]
-    return _render(
+    return render(
         "comparison.html",
         summary,
         basis=basis,
@@ -164,7 +164,7 @@ def _as_grey(axis: np.ndarray) -> np.ndarray:
     return np.clip(128 + 127 * axis / reach, 0, 255).astype(np.uint8)
 
 
-def _render(template: str, summary: Summary, **figures: Any) -> str:
+def render(template: str, summary: Summary, **figures: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("faceindex.report"),
         autoescape=True,

@@ -6,7 +6,7 @@ import numpy as np
 
 from faceindex.kernels.blas import one_blas_thread
 from faceindex.kernels.choice import chosen_tile
-from faceindex.kernels.keepers import TopK, split_keys
+from faceindex.kernels.keepers import FAR, TopK, split_keys
 from faceindex.kernels.sweep import BATCH, Sweeper
 from faceindex.machine import usable_cores
 
@@ -22,9 +22,11 @@ class Gallery:
     def __len__(self) -> int:
         return len(self._sweeper)
 
-    def keys(self, probes: np.ndarray, k: int, span: tuple[int, int] | None = None) -> np.ndarray:
+    def keys(
+        self, probes: np.ndarray, k: int, span: tuple[int, int] | None = None, reach: int = FAR
+    ) -> np.ndarray:
         """The sorted keys of each probe's k nearest rows, found on this thread."""
-        top = TopK.empty(len(probes), k)
+        top = TopK.empty(len(probes), k, reach)
         self._sweeper.sweep(probes, top, span)
         return top.keys()
 

@@ -24,6 +24,9 @@ _STEADY_EXPONENT = 0.1  # For the first tenfold step below the data, where a fit
 _KEPT_RANKS = 200
 _ADDED_WEIGHT = 3  # A model spreads out its training subjects; later ones lie among the strangers.
 _USUAL_FPIR = 0.01
+_RATES = np.array(
+    [digits / 10**power for power in range(2, 11) for digits in (10, 15, 20, 30, 40, 50, 60, 70, 80, 90)]
+)
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,12 @@ class ImpostorTail:
         refused *= min(10 * allowed, 1) ** self.exponent
         ceiling = self.ceiling * (fpir / _USUAL_FPIR) ** self.exponent if self.ceiling else math.inf
         return min(math.nextafter(refused, 0), ceiling)
+
+    def rates(self, squared: np.ndarray, gallery_size: int, asked: float) -> np.ndarray:
+        """The share of strangers who come this near: the least at which `threshold` would let each in."""
+        grid = np.unique(np.append(_RATES, asked))
+        reach = np.maximum.accumulate([self.threshold(rate, gallery_size) for rate in grid])
+        return np.append(grid, 1.0)[np.searchsorted(reach, squared)]
 
     def _exposure(self, gallery_size: int, trust: float) -> float:
         """A stranger's chances of a near match in a gallery of this size, over those that were measured."""

@@ -32,6 +32,7 @@ DIGEST = "_digest"  # Of the aligned pixels.
 CONTENT = "_content"  # Of the file's bytes, and the face's place in it.
 PHOTO = "_photo_id"  # The id of the entry that a face came from, where that is not its own.
 FILED = "_photo_subject"  # And that entry's subject.
+GIVEN = "_subject_given"  # True if `label` gave it, and otherwise null.
 FACE_BOX, LANDMARKS = "_face_box", "_face_landmarks"  # Where a detector found it.
 FACE_SCHEMA = pa.schema(
     [
@@ -40,6 +41,7 @@ FACE_SCHEMA = pa.schema(
         (DIGEST, pa.uint64()),
         (PHOTO, pa.string()),
         (FILED, pa.string()),
+        (GIVEN, pa.bool_()),
         (FACE_BOX, pa.list_(pa.float32())),
         (LANDMARKS, pa.list_(pa.float32())),
     ]

@@ -1,7 +1,10 @@
 """List a folder of photos."""
 
 import re
+import shlex
+from collections import Counter
 from contextlib import suppress
+from glob import escape
 from typing import Any
 
 from faceindex.errors import InputError
@@ -12,7 +15,7 @@ from faceindex.sources import files
 from faceindex.sources.entries import Part, entry_table, sort_entries
 from faceindex.sources.notes import Notes
 from faceindex.sources.photos import Photos
-from faceindex.sources.selection import match_subjects, select, unselected
+from faceindex.sources.selection import select, subjects_of, unselected
 from faceindex.sources.source import Source
 from faceindex.sources.walk import walk
 
@@ -30,6 +33,11 @@ _SYSTEM_NAME = re.compile(
 )
 _INDEX_FILE = re.compile(r"(.*/|)(?:manifests/\d{6,}\.json$|work/\d{6,}-|\w+/\d{6,}-[0-9a-f]{32}[-.])")
 _FILES_TO_SNIFF = 200
+_LARGEST, _PILE, _DWARFING = (
+    3,
+    20,
+    4,
+)  # A folder of so many may be a pile, if it is that many times any other.
 
 
 class Folder(Photos, Source):
@@ -46,8 +54,9 @@ class Folder(Photos, Source):
             raise InputError(f"{url} holds no images: it is empty, or has only hidden files")
         if not notes.counts["parts with images"]:
             raise InputError(f"{url} holds no images, only other files such as {notes.examples['listed']!r}")
-        if not selection.subject_pattern:
+        if not selection.subject_pattern and not selection.unlabelled:
             _check_for_wrapper(url, notes)
+            _check_for_pile(notes)
 
     def is_gone(self, url: str, selection: Selection, row: dict[str, Any]) -> bool:
         inside = row["_location"].startswith(
@@ -67,10 +76,12 @@ def _list_folder(url: str, selection: Selection, span: Any, rows: int) -> Part:
     kept = select(names, selection, notes)
     names, others = [names[i] for i in kept], list(map(files.printable, unselected(names, kept, selection)))
     paths = [files.printable(name) for name in names]
-    if selection.subject_pattern:
-        subjects = match_subjects(paths, selection.subject_pattern, notes)
-    else:
-        subjects = [path.partition("/")[0] if "/" in path else None for path in paths]
+    subjects = subjects_of(
+        paths, [path.partition("/")[0] if "/" in path else None for path in paths], selection, notes
+    )
+    notes.counts.update(
+        {("largest", name): n for name, n in Counter(filter(None, subjects)).most_common(_LARGEST)}
+    )
     entries = entry_table(
         id=[selection.id_prefix + path for path in paths],
         subject=subjects,
@@ -130,3 +141,14 @@ def _check_for_wrapper(url: str, notes: Notes) -> None:
         )
     if notes.counts[kind, "nested"] > 1:
         notes.warnings.append(f"{url} has one subfolder, so its images are all of one subject, {tops[0]!r}")
+
+
+def _check_for_pile(notes: Notes) -> None:
+    sizes = sorted(((n, key[1]) for key, n in notes.counts.items() if key[0] == "largest"), reverse=True)
+    if sizes[1:] and sizes[0][0] >= max(_PILE, _DWARFING * sizes[1][0], notes.counts["listed"] / 5):
+        count, name = sizes[0]
+        glob = shlex.quote(f"{escape(name)}/*")
+        notes.warnings.append(
+            f"{name!r} has {count:,} images, far more than any other. "
+            f"If it is no person, give --unlabelled {glob}"
+        )

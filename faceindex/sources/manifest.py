@@ -24,7 +24,7 @@ from faceindex.sources.entries import (
 )
 from faceindex.sources.notes import Notes
 from faceindex.sources.photos import Photos
-from faceindex.sources.selection import match_subjects, select, unselected
+from faceindex.sources.selection import select, subjects_of, unselected
 from faceindex.sources.sheets import Cells, read_cells
 from faceindex.sources.source import Source
 from faceindex.sources.spreadsheet import decimal_mark, parse_number
@@ -111,15 +111,14 @@ def _list_sheet(sheet: _Sheet, selection: Selection) -> Part:
         _check_for_other_coordinates(sheet)
     kept = select(list(map(unsigned, paths)), selection, notes)
     check_unique([ids[i] for i in kept], [sheet.rows[i] for i in kept], url)
-    paths, subjects = [paths[i] for i in kept], [subjects[i] for i in kept]
-    if selection.subject_pattern:
-        subjects = match_subjects(list(map(unsigned, paths)), selection.subject_pattern, notes)
+    paths = [paths[i] for i in kept]
+    named = subjects_of(list(map(unsigned, paths)), [subjects[i] for i in kept], selection, notes)
     folder = url.rpartition("/")[0]
     locations = [_resolve(path, folder) for path in paths]
     found = files.statuses(locations)
     entries = entry_table(
         id=[selection.id_prefix + ids[i] for i in kept],
-        subject=subjects,
+        subject=named,
         _location=locations,
         _stamp=[status.stamp for status in found],
         _bytes=[status.size for status in found],

@@ -1,8 +1,10 @@
-"""`--include`, `--exclude` and `--subject-pattern`: applied to each part of a source, and judged over all."""
+"""The options that choose and name images: applied to each part of a source, and judged over all."""
 
 import fnmatch
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -49,6 +51,28 @@ def match_subjects(names: Sequence[str], pattern: str, notes: Notes) -> list[str
     return subjects
 
 
+def subjects_of(
+    names: Sequence[str], given: Sequence[str | None], selection: Selection, notes: Notes
+) -> Sequence[str | None]:
+    """Those that the source gives, or `--subject-pattern`'s, but for the paths that are `--unlabelled`."""
+    if not selection.unlabelled:
+        return match_subjects(names, selection.subject_pattern, notes) if selection.subject_pattern else given
+    notes.counts.update(
+        {("unlabelled", glob): any(map(_matcher(glob), names)) for glob in selection.unlabelled}
+    )
+    nameless = [bool(match) for match in map(_matcher(*selection.unlabelled), names)]
+    named = [not skip for skip in nameless]
+    subjects = iter(
+        subjects_of(
+            list(compress(names, named)),
+            list(compress(given, named)),
+            replace(selection, unlabelled=()),
+            notes,
+        )
+    )
+    return [None if skip else next(subjects, None) for skip in nameless]
+
+
 def check_selection(url: str, selection: Selection, notes: Notes) -> None:
     """Refuse what leaves nothing, and add warnings to the notes."""
     like = f"look like {notes.examples['listed']!r}"
@@ -57,6 +81,8 @@ def check_selection(url: str, selection: Selection, notes: Notes) -> None:
         notes.warnings += [f"--{option} {glob} matches nothing: paths {like}" for glob in idle]
         if not notes.counts[option]:
             raise InputError(f"--{option} leaves no image of {url}: paths {like}")
+    idle = [glob for glob in selection.unlabelled if not notes.counts["unlabelled", glob]]
+    notes.warnings += [f"--unlabelled {glob} matches nothing: paths {like}" for glob in idle]
     if missed := notes.counts["unmatched"]:
         example = notes.examples["unmatched"]
         if not notes.counts["matched"]:

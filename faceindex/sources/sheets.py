@@ -68,3 +68,15 @@ def _read_parquet(file: IO[bytes], name: str, span: range | None, rows: int) -> 
     plain = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
     table = table.cast(pa.schema((field.name, plain.get(field.type, field.type)) for field in table.schema))
     return Cells(table.column_names, table.columns, range(span.start + 1, span.stop + 1)), rest
+
+
+def read_whole(url: str, key: str) -> tuple[list[str], list[pa.ChunkedArray], bool]:
+    """Any other table, with a column of that name: its header, its columns, and whether it is CSV."""
+    try:
+        data, name = files.read(url), unsigned(url)
+    except InputError as error:
+        raise InputError(f"cannot read {unsigned(url)}: {error}") from error
+    if data.startswith(b"PAR1"):
+        return *_read_parquet(io.BytesIO(data), name, None, 1 << 40)[0][:2], False
+    header, cells, *_ = read_csv(data, name, key=key)
+    return header, [pa.chunked_array([column], pa.string()) for column in cells], True

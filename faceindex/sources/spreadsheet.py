@@ -14,17 +14,18 @@ from typing import IO, NamedTuple
 from faceindex.errors import InputError
 
 _SEPARATORS = "\t;|,"  # A header with a comma and another of these has the comma inside a name.
-_HEADER = re.compile(
-    rf'^(?:.*[{_SEPARATORS}])?[^\S\n]*"? *path *"?[^\S\n]*(?:[{_SEPARATORS}].*)?$', re.I | re.M
-)
+_HEADER = rf'^(?:.*[{_SEPARATORS}])?[^\S\n]*"? *KEY *"?[^\S\n]*(?:[{_SEPARATORS}].*)?$'
 _HEAD_BYTES = 1 << 20  # The header of a large file must lie within these.
 _NO_SEPARATOR = "\x1f"
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d?[.,]\d{3}")  # No coordinate reaches 100,000.
 
 
-def _find_header(text: str, url: str) -> re.Match[str]:
-    if not (found := _HEADER.search(text)):
-        raise InputError(f"{url} has no header row with a 'path' column: it starts {text[:60]!r}")
+def _find_header(text: str, url: str, key: str = "path") -> re.Match[str]:
+    if not (found := re.search(_HEADER.replace("KEY", key), text, re.I | re.M)):
+        raise InputError(
+            f"{url} has no header row with {'an' if key == 'id' else 'a'} {key!r} column: "
+            f"it starts {text[:60]!r}"
+        )
     return found
 
 
@@ -32,7 +33,7 @@ def _text(data: bytes, url: str) -> str:
     try:
         return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError:
-        raise InputError(f"{url} is neither Parquet nor UTF-8 text: save the manifest as CSV UTF-8") from None
+        raise InputError(f"{url} is neither Parquet nor UTF-8 text: save it as CSV UTF-8") from None
 
 
 class CsvSpan(NamedTuple):
@@ -70,9 +71,11 @@ def cut_csv(file: IO[bytes], url: str, rows: int) -> list[CsvSpan]:
     ]
 
 
-def read_csv(data: bytes, url: str, skipped: int = 0) -> tuple[list[str], list[list[str]], list[int], str]:
+def read_csv(
+    data: bytes, url: str, skipped: int = 0, key: str = "path"
+) -> tuple[list[str], list[list[str]], list[int], str]:
     """The header, the columns of trimmed cells, each row's line number, and the separator."""
-    found = _find_header(text := _text(data, url), url)
+    found = _find_header(text := _text(data, url), url, key)
     separator = _separator(found[0])
     # Strict parsing catches a quote left open, but would also refuse spaces after a closing one.
     body = re.sub(rf'((?:^|[{separator}]) *"(?:[^"]|"")*+") *', r"\1", text[found.start() :], flags=re.M)

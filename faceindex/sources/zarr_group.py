@@ -18,7 +18,7 @@ from faceindex.settings import Alignment, Selection
 from faceindex.sources import files
 from faceindex.sources.entries import Part, as_texts, check_unique, digests, entry_table
 from faceindex.sources.notes import Notes
-from faceindex.sources.selection import match_subjects, select, unselected
+from faceindex.sources.selection import select, subjects_of, unselected
 from faceindex.sources.source import Source
 from faceindex.sources.walk import walk
 
@@ -102,9 +102,8 @@ def _list_rows(
     if "" in ids:
         raise InputError(f"{url}: row {rows[ids.index('')]} has an empty id")
     check_unique(ids, rows, url)
-    ids, subjects = ids or list(map(str, rows)), [subject or None for subject in named]
-    if selection.subject_pattern:
-        subjects = match_subjects(ids, selection.subject_pattern, notes)
+    ids = ids or list(map(str, rows))
+    subjects = subjects_of(ids, [subject or None for subject in named], selection, notes)
     bands = np.arange(span.start, span.stop) // band - span.start // band
     entries = entry_table(
         id=[selection.id_prefix + name for name in ids],

@@ -13,10 +13,17 @@ from faceindex.stages.fitter import Fitter, Training, encoded
 from faceindex.stages.lookup import Catalog
 from faceindex.stages.people import FOLDS, People
 from faceindex.store.codes import read_codes
+from faceindex.store.objects import Store
+from faceindex.store.snapshot import Snapshot
 from faceindex.subspace.design import rows_to_fit
 from faceindex.subspace.projection import Projection
 
 STORED = -1  # In place of a fold: the index's own model may score this probe.
+
+
+def stored_codes(store: Store, snapshot: Snapshot, model: Model) -> Rows:
+    parts = [partial(read_codes, store, str(segment.codes)) for segment in snapshot.segments]
+    return Rows(parts, [segment.rows for segment in snapshot.segments], model.code_length, True)
 
 
 class Folds(NamedTuple):
@@ -40,8 +47,7 @@ class CrossFit:
         runner, store, snapshot = catalog.runner, catalog.store, catalog.snapshot
         assert snapshot.fit
         features, trained = stored_features(store, snapshot, model.descriptor), catalog.trained()
-        parts = [partial(read_codes, store, str(segment.codes)) for segment in snapshot.segments]
-        codes = Rows(parts, [segment.rows for segment in snapshot.segments], model.code_length, True)
+        codes = stored_codes(store, snapshot, model)
         recipe = snapshot.fit.recipe
         if snapshot.fit.outdated and recipe.preset == "accurate":
             recipe = replace(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from dask.delayed import Delayed
 
 from faceindex.errors import ConflictError
@@ -18,6 +19,7 @@ from faceindex.sources.entries import (
     CONTENT,
     DIGEST,
     ENTRY_KEY,
+    FILED,
     FILED_KEY,
     ID_KEY,
     PHOTO_KEY,
@@ -26,10 +28,10 @@ from faceindex.sources.entries import (
 from faceindex.stages.draft import Draft
 from faceindex.stages.listing import Listed, Packed, within
 from faceindex.stages.read import batches
-from faceindex.store.catalog import complete, read_catalog, relative
+from faceindex.store.catalog import complete, read_catalog, relative, with_columns
 from faceindex.store.checkpoints import checkpoint_name, read_checkpoint, write_checkpoint
 from faceindex.store.faces import write_segment
-from faceindex.store.keys import is_marked, marks_of
+from faceindex.store.keys import is_marked, marks_of, text_keys
 from faceindex.store.objects import Staging, Store, digest
 from faceindex.store.snapshot import Segment, has_successor, latest
 from faceindex.store.tables import from_parquet, to_parquet
@@ -57,6 +59,7 @@ class _Job(NamedTuple):
     barred: np.ndarray  # The same, unless the erased may come back.
     url: str
     source: int
+    renames: tuple[tuple[int, str | None], ...]
     alignment: Alignment
 
 
@@ -74,7 +77,7 @@ def _plan(packed: Packed, expected: str, pieces: list[_Piece], job: _Job) -> lis
     plans = []
     for entries in (_entries(packed, expected, piece) for piece in pieces):
         name = checkpoint_name(
-            job.staging, job.source, job.alignment, entries[ENTRY_KEY].to_numpy().tobytes()
+            job.staging, job.source, job.renames, job.alignment, entries[ENTRY_KEY].to_numpy().tobytes()
         )
         plans.append((name, batches(entries, job.alignment)))
     return plans
@@ -88,8 +91,9 @@ def _load(entries: pa.Table, batch: slice, job: _Job) -> Loaded:
 def _store(job: _Job, checkpoint: str, loaded: list[Loaded]) -> Result:
     # An erased photo is known by its content, so it has to be read. It is never written.
     faces = pa.concat_tables([batch.entries for batch in loaded])
+    faces, keep = _renamed(faces, dict(job.renames))
     catalog = complete(relative(without_signatures(faces), job.url), job.source)
-    keep = ~is_marked(marks_of(catalog, *_ERASABLE), job.barred)
+    keep &= ~is_marked(marks_of(catalog, *_ERASABLE), job.barred)
     rejects = pa.concat_tables([batch.rejects for batch in loaded])
     faceless = pa.concat_tables([batch.faceless.select(FACELESS.names) for batch in loaded])
     result: Result = {
@@ -116,6 +120,22 @@ def _store(job: _Job, checkpoint: str, loaded: list[Loaded]) -> Result:
     if (keep.any() or len(faceless) > 1) and not any(batch.doubtful for batch in loaded):
         write_checkpoint(job.staging, checkpoint, result, result["segment"].objects() if keep.any() else [])
     return result
+
+
+def _renamed(faces: pa.Table, renames: dict[int, str | None]) -> tuple[pa.Table, np.ndarray]:
+    """With the names that `label --rename` gave, and whether each is still welcome."""
+    marks = marks_of(faces, FILED_KEY)[:, 0]
+    if not (hit := np.isin(marks, list(renames))).any():
+        return faces, ~hit
+    names = pa.array([renames.get(mark) or None for mark in marks.tolist()], pa.string())
+    columns = {
+        name: pc.if_else(hit & faces[name].is_valid().to_numpy(), names, faces[name])
+        for name in ("subject", FILED)
+    }
+    columns[FILED_KEY] = pc.if_else(hit, text_keys(names, "subject"), faces[FILED_KEY])
+    return with_columns(faces, columns), ~np.isin(
+        marks, [mark for mark, name in renames.items() if name is None]
+    )
 
 
 def _packed(table: pa.Table) -> str | None:
@@ -147,12 +167,24 @@ def _unpacked(schema: pa.Schema, packed: list[str]) -> pa.Table:
     return pa.concat_tables([schema.empty_table(), *tables]).combine_chunks()
 
 
-def enrol(draft: Draft, url: str, listed: Listed, places: np.ndarray | None, readmit: bool) -> Enrolled:
+def enrol(
+    draft: Draft, url: str, listed: Listed, places: np.ndarray | None, readmit: bool, renaming: bool = True
+) -> Enrolled:
     """Read and store the entries at these sorted places, or all."""
     runner, snapshot, erased = draft.runner, draft.snapshot, np.array(draft.snapshot.erased, np.int64)
-    barred, source = erased[:0] if readmit else erased, snapshot.sources[url].key
+    barred, source = erased[:0] if readmit else erased, snapshot.sources[url]
+    renames = source.renames if renaming else ()
     job = shared(
-        _Job(draft.reading, snapshot.generation, erased, barred, url, source, draft.alignment_of(url))
+        _Job(
+            draft.reading,
+            snapshot.generation,
+            erased,
+            barred,
+            url,
+            source.key,
+            renames,
+            draft.alignment_of(url),
+        )
     )
     work = []
     for part, outline, start in listed.each():

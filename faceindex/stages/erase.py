@@ -67,6 +67,7 @@ def erase(draft: Draft, erasing: Erasing) -> None:
     similar = similar_faces(draft, before.snapshot, places, erasing.subject)
     nameless = leftovers.clean_rejects(draft, np.concatenate([subjects, ids]), erasing.subject)
     draft.change(sources={url: s for url, s in draft.snapshot.sources.items() if url not in urls})
+    _forget_renames(draft, subjects)
     draft.forget_emptied(before.snapshot)
     marks = np.setdiff1d(np.concatenate([subjects, ids, photos, *nameless]), 0)
     draft.change(erased=tuple(np.union1d(earlier, marks).tolist()))
@@ -124,6 +125,20 @@ def _sources(draft: Draft, erasing: Erasing, staged: set[str]) -> list[str]:
     if unknown := [url for url in asked if url not in held and job_tag(url) not in tags]:
         raise InputError(f"the index has no source {unknown[0]}: `faceindex info --json` lists them")
     return [held.get(url, url) for url in asked]
+
+
+def _forget_renames(draft: Draft, subjects: np.ndarray) -> None:
+    """A source's photos stay out under the name that it has for an erased person."""
+    for url, source in draft.snapshot.sources.items():
+        if source.renames:
+            marks, names = zip(*source.renames, strict=True)
+            erased = is_marked(name_marks(pa.array(names, pa.string()), "subject"), subjects)
+            draft.change_source(
+                url,
+                renames=tuple(
+                    (m, None if gone else n) for m, n, gone in zip(marks, names, erased, strict=True)
+                ),
+            )
 
 
 def _spare_others(draft: Draft, marks: np.ndarray, people: tuple[str, ...], urls: list[str]) -> None:

@@ -27,6 +27,8 @@ from faceindex.sources.entries import (
 )
 from faceindex.stages.draft import Draft, segment_rows
 from faceindex.stages.enrol import FACELESS, Enrolled, enrol
+from faceindex.stages.given import inherited
+from faceindex.stages.label import relabel
 from faceindex.stages.listing import Listed, Packed, keep, pack
 from faceindex.stages.lookup import Catalog, sorted_places
 from faceindex.stages.read import Witnesses, check_access, check_rejects, first_rejects, witnesses
@@ -54,6 +56,8 @@ def ingest(draft: Draft, survey: Survey, alignment: Alignment, admitting: Admitt
     draft.change(
         alignment=alignment, vector_length=vector_length, sources=before.sources | {url: survey.record}
     )
+    if admitting.readmit:
+        draft.change_source(url, renames=tuple(pair for pair in survey.record.renames if pair[1] is not None))
     read = enrol(draft, url, listed, None if reread else survey.differences.fresh, admitting.readmit)
     _keep_rejects(draft, url, listed, read)
     _keep_faceless(draft, url, listed, survey.differences.faceless[: 0 if reread else None], read)
@@ -71,11 +75,13 @@ def ingest(draft: Draft, survey: Survey, alignment: Alignment, admitting: Admitt
     if admitting.prune:
         tasks = held.at(absent, ["id", PHOTO, "_location", "_stamp"]).map(_gone, survey.source)
         pruned = sorted_places(draft.runner.compute(tasks))
-    if realigned:
-        draft.change(segments=(*read.segments, *_read_again(draft, survey, np.union1d(replaced, pruned))))
-    else:
-        draft.drop(np.union1d(replaced, pruned))
-        draft.change(segments=(*draft.snapshot.segments, *read.segments))
+    again = _read_again(draft, survey, np.union1d(replaced, pruned)) if realigned else []
+    draft.drop(np.arange(held.snapshot.images) if realigned else np.union1d(replaced, pruned))
+    kept = draft.snapshot.segments
+    draft.change(segments=(*read.segments, *again))
+    if labels := inherited(held, None if realigned else replaced, draft.catalog):
+        relabel(draft, labels)
+    draft.change(segments=(*kept, *draft.snapshot.segments))
     draft.forget_emptied(before, keep=url)
     barred = sum(outline.erased for outline in listed.outlines)
     if admitting.readmit and before.erased:
@@ -181,7 +187,12 @@ def _read_again(draft: Draft, survey: Survey, gone: np.ndarray) -> list[Segment]
         ]
         parts = keep(draft.runner, [part for span in spans for part in span.map(_as_entries, step)])
         read = enrol(
-            draft, url, Listed([part for part, _ in parts], [outline for _, outline in parts]), None, False
+            draft,
+            url,
+            Listed([part for part, _ in parts], [outline for _, outline in parts]),
+            None,
+            False,
+            renaming=False,
         )
         segments += read.segments
         lost += int(tried.sum()) + read.rejected + read.skipped + read.faceless

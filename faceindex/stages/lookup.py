@@ -1,6 +1,6 @@
 """An index's catalog, as the workers read it. The client gets numbers, or the few rows that it asks for."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from faceindex.execution.graphs import batched, runs, task
 from faceindex.execution.runner import Runner
-from faceindex.execution.tables import PLACE, Tables, numbered
+from faceindex.execution.tables import PLACE, Tables, numbered, ranks
+from faceindex.search.conditions import conditions, meeting
 from faceindex.sources.entries import (
     CONTENT,
     DIGEST,
@@ -24,9 +25,9 @@ from faceindex.sources.entries import (
     SUBJECT_KEY,
 )
 from faceindex.store.arrays import Array
-from faceindex.store.catalog import located, read_catalog
+from faceindex.store.catalog import carried_names, located, read_catalog
 from faceindex.store.faces import by_segment
-from faceindex.store.keys import marks_of
+from faceindex.store.keys import marks_of, row_keys
 from faceindex.store.objects import Store
 from faceindex.store.runs import RUN_ROWS, SLOTS, held_marks, look_up
 from faceindex.store.snapshot import Segment, Snapshot
@@ -76,6 +77,11 @@ def _from_sources(table: pa.Table, keys: list[int]) -> np.ndarray:
     return table[PLACE].filter(pc.is_in(table[SOURCE_KEY], pa.array(keys, pa.uint64()))).to_numpy()
 
 
+def _photo_keys(read: Callable[[], pa.Table]) -> pa.Table:
+    table = read()
+    return pa.table({"photo": row_keys(table["_location"], table["_row"]), PLACE: table[PLACE]})
+
+
 def _seen(table: pa.Table, store: Store, runs: tuple[Array, ...]) -> np.ndarray:
     marks = marks_of(table, DIGEST)[:, 0]
     return table[PLACE].to_numpy()[np.isin(marks, held_marks(store, runs, marks))]
@@ -111,6 +117,38 @@ class Catalog:
         wanted, order = np.unique(places, return_inverse=True)
         parts = self.store.overlapped(lambda read: read(), self.at(wanted, columns).blocks)
         return pa.concat_tables(parts, promote_options="permissive").take(order).select(columns)
+
+    def cells(self, places: Sequence[int], column: str) -> dict[int, Any]:
+        """One column of some rows, by place."""
+        parts = self.runner.compute(
+            self.at(np.unique(np.array(places, np.int32)), [column]).map(pa.Table.to_pydict)
+        )
+        return {
+            place: value for part in parts for place, value in zip(part[PLACE], part[column], strict=True)
+        }
+
+    def narrowed(self, places: np.ndarray) -> tuple[tuple[Segment, ...], np.ndarray]:
+        """For a task: just the segments that hold these rows, and the rows' places among them."""
+        starts = np.array(self.snapshot.starts)
+        homes, numbers = np.unique(np.searchsorted(starts, places, "right") - 1, return_inverse=True)
+        sizes = np.diff(starts)[homes]
+        shifts = sizes.cumsum() - sizes - starts[homes]
+        return tuple(self.snapshot.segments[i] for i in homes), places + shifts[numbers.reshape(places.shape)]
+
+    def meeting(self, where: Sequence[str]) -> np.ndarray:
+        """Whether each row meets all of `--where`."""
+        if not where or not self.snapshot.segments:
+            return np.ones(self.snapshot.images, bool)
+        wanted = conditions(where, carried_names(self.store, self.snapshot))
+        tables = self.tables(list({"id", *(condition.column for condition in wanted)}))
+        return np.concatenate(self.runner.compute(tables.map(partial(meeting, wanted=wanted))))
+
+    def photos(self) -> np.ndarray:
+        """A number for each row, equal for the faces of one photo."""
+        tables = self.tables(["_location", "_row"])
+        return ranks(
+            self.runner, Tables([partial(_photo_keys, read) for read in tables.blocks], tables.sizes), "photo"
+        )
 
     def holding(self, marks: Any) -> list[int]:
         """The segments that may have a row with one of these sorted, different marks, which may be a task."""

@@ -26,7 +26,11 @@ def follow(draft: Draft, source: Opened, alignment: Alignment, options: Options)
     """Survey a source. It keeps its way of naming rows, and its filters hold for one run."""
 
     def named_as(record: SourceRecord) -> Survey:
-        selection = pick(Selection, options, Selection(record.subject_pattern, id_prefix=record.id_prefix))
+        selection = pick(
+            Selection,
+            options,
+            Selection(record.subject_pattern, unlabelled=record.unlabelled, id_prefix=record.id_prefix),
+        )
         record = replace(record, key=known.key, faceless=known.faceless, faceless_keys=known.faceless_keys)
         return survey(
             draft, replace(source, selection=selection), record, alignment, pick(Admitting, options).readmit
@@ -44,12 +48,17 @@ def follow(draft: Draft, source: Opened, alignment: Alignment, options: Options)
     if not former or draft.snapshot.rows_by_source()[known.key]:
         return found
     record = sources[former]
-    if url not in sources and (record.subject_pattern or record.id_prefix or record.detect):
+    if url not in sources and (
+        record.subject_pattern or record.id_prefix or record.unlabelled or record.detect
+    ):
         found = named_as(record)
     draft.change(sources={u: s for u, s in sources.items() if u != former} | {url: record})
     adopted = replace(
         record,
-        **{name: getattr(found.record, name) for name in ("subject_pattern", "id_prefix", "synthetic")},
+        **{
+            name: getattr(found.record, name)
+            for name in ("subject_pattern", "id_prefix", "unlabelled", "synthetic")
+        },
     )
     return compare(draft, found.source, adopted, found.listed)
 

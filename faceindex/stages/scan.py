@@ -1,7 +1,7 @@
 """`scan`: from scenes to their faces and names, and the pictures and tables that go with them."""
 
 import re
-from itertools import islice, takewhile
+from itertools import accumulate, takewhile
 from typing import Any
 
 import pyarrow as pa
@@ -10,7 +10,7 @@ from faceindex.errors import InputError
 from faceindex.faces.decode import decode_colour
 from faceindex.faces.photo import Photo
 from faceindex.paths import absolute, check_outputs, read_bytes, write_bytes
-from faceindex.report.exports import write_output
+from faceindex.report.exports import beside, write_output
 from faceindex.search import inputs
 from faceindex.settings import Cluster, Options, Scanning, Selection, pick
 from faceindex.sources import check_kind, photo_files
@@ -23,6 +23,7 @@ _DETECTIONS = pa.schema(
     {"scene": pa.string()}
     | dict.fromkeys(_BOX, pa.int64())
     | {"score": pa.float64(), "decision": pa.string(), "subject": pa.string(), "distance": pa.float64()}
+    | {"reason": pa.string(), "threshold": pa.float64(), "fpir": pa.float64(), "nearest_id": pa.string()}
 )
 
 
@@ -46,7 +47,18 @@ def scan(index: Contents, scenes: Any, options: Options) -> list[Answer]:
             for answer in answers
             for face in answer.get("faces", ())
         ]
-        write_output(scanning.output, pa.Table.from_pylist(rows, _DETECTIONS))
+        nearest = [row["nearest"] or {} for row in rows]
+        own = pa.Table.from_pylist(
+            [row | {"nearest_id": face.get("id")} for row, face in zip(rows, nearest, strict=True)],
+            _DETECTIONS,
+        )
+        carried = dict.fromkeys(
+            key for face in nearest for key in face if key not in ("id", "subject", "distance")
+        )
+        write_output(
+            scanning.output,
+            beside(own, pa.table({key: [face.get(key) for face in nearest] for key in carried})),
+        )
     return answers
 
 
@@ -89,12 +101,13 @@ def _on_workers(
 def _answer(index: Contents, name: str | int, scene: SceneCodes | str, options: Options) -> Answer:
     if isinstance(scene, str):
         return {"scene": name, "error": scene}
-    tries = [CROPS_AS_SEARCHES if count > 1 else 1 for count in scene.counts for _ in range(count)]
-    verdicts, faces = iter(index.decide(scene.crops, {**options, "k": 1}, tries)), []
-    for found, count in zip(scene.faces, scene.counts, strict=True):
-        best = min(islice(verdicts, count), key=lambda each: (each.decision != "known", each.distance or 0))
-        named = {"decision": best.decision, "subject": best.subject, "distance": best.distance}
-        faces.append({"box": [round(side) for side in found.box], "score": float(found.score), **named})
+    tries = {CROPS_AS_SEARCHES if count > 1 else 1 for count in scene.counts}
+    verdicts, faces = {count: index.decide(scene.crops, {**options, "k": 1}, count) for count in tries}, []
+    for found, count, end in zip(scene.faces, scene.counts, accumulate(scene.counts), strict=True):
+        tried = verdicts[CROPS_AS_SEARCHES if count > 1 else 1][end - count : end]
+        best = min(tried, key=lambda each: (each.decision != "known", each.distance or 0))._asdict()
+        del best["matches"]
+        faces.append({"box": [round(side) for side in found.box], "score": float(found.score), **best})
     return {"scene": name, "faces": faces}
 
 

@@ -147,6 +147,7 @@ def survey(draft: Draft, source: Opened, former: SourceRecord, alignment: Alignm
         key=former.key or new_key(snapshot, unsigned(source.url)),
         subject_pattern=selection.subject_pattern,
         id_prefix=selection.id_prefix,
+        unlabelled=selection.unlabelled,
         synthetic=listed.notes.synthetic,
     )
     return compare(draft, source, record, listed)

@@ -9,7 +9,17 @@ from typing import Any
 from faceindex.errors import ConflictError, InputError
 from faceindex.execution import cluster
 from faceindex.paths import is_remote, unsigned
-from faceindex.settings import Admitting, Alignment, Decision, Erasing, Options, Recipe, Selection, pick
+from faceindex.settings import (
+    Admitting,
+    Alignment,
+    Decision,
+    Erasing,
+    Options,
+    Recipe,
+    Renaming,
+    Selection,
+    pick,
+)
 from faceindex.sources import Opened, open_source
 from faceindex.sources.entries import FILED_KEY
 from faceindex.stages import upkeep
@@ -20,6 +30,7 @@ from faceindex.stages.encode import encode, forget_damaged
 from faceindex.stages.erase import erase
 from faceindex.stages.fit import fit
 from faceindex.stages.ingest import ingest
+from faceindex.stages.label import label, read_labels, rename
 from faceindex.stages.listing import Listed
 from faceindex.stages.migrate import migrate
 from faceindex.stages.moves import follow
@@ -159,6 +170,14 @@ def encode_missing(store: Store, options: Options) -> Changes:
         encode(draft)
 
     return _write(store, options, stages)
+
+
+def relabel(store: Store, table: Any, options: Options) -> Changes:
+    names = pick(Renaming, options).rename
+    if (table is None) == (names is None):
+        raise InputError("say what to label, with either a table or --rename")
+    labels = None if names else read_labels(table)
+    return _write(store, options, lambda draft: rename(draft, *names) if names else label(draft, labels))
 
 
 def remove(store: Store, options: Options) -> Changes:

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ from faceindex.sources.entries import CATALOG_SCHEMA, SOURCE_KEY
 from faceindex.store.keys import with_face_keys, with_listing_keys
 from faceindex.store.objects import Store
 from faceindex.store.snapshot import Segment, Snapshot
-from faceindex.store.tables import from_parquet, read_table, unite
+from faceindex.store.tables import from_parquet, read_table, unite, with_large_strings
 
 
 def read_catalog(store: Store, segment: Segment, columns: Sequence[str] | None = None) -> pa.Table:
@@ -27,7 +28,7 @@ def read_catalog(store: Store, segment: Segment, columns: Sequence[str] | None =
 
 
 def read_columns(store: Store, snapshot: Snapshot, columns: Sequence[str]) -> pa.Table:
-    """Of every row, here. Text is in large strings, since plain ones would overflow near 20 million paths."""
+    """Of every row, here."""
     with ThreadPoolExecutor(store.readers) as pool:
         parts = list(
             pool.map(lambda segment: read_catalog(store, segment, [SOURCE_KEY, *columns]), snapshot.segments)
@@ -41,9 +42,7 @@ def read_columns(store: Store, snapshot: Snapshot, columns: Sequence[str]) -> pa
         ]
     )
     table = (located(table, snapshot.urls) if "_location" in columns else table).select(columns)
-    return table.cast(
-        pa.schema(f.with_type(pa.large_string()) if f.type == pa.string() else f for f in table.schema)
-    )
+    return with_large_strings(table)
 
 
 def carried_names(store: Store, snapshot: Snapshot) -> list[str]:
@@ -93,8 +92,15 @@ def _bases(url: str) -> dict[str, str]:
     return {".": url, "..": url.rpartition("/")[0]}
 
 
+def with_columns(table: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
+    """With these in place of its own."""
+    for name, column in columns.items():
+        table = table.set_column(table.column_names.index(name), name, column)
+    return table
+
+
 def _relocated(table: pa.Table, locations: pa.ChunkedArray) -> pa.Table:
-    return table.set_column(table.column_names.index("_location"), "_location", locations)
+    return with_columns(table, {"_location": locations})
 
 
 def carried_schema(schema: pa.Schema) -> pa.Schema:

@@ -10,11 +10,20 @@ import pyarrow.compute as pc
 from faceindex.sources.entries import FACE_BOX, PHOTO
 from faceindex.store.objects import CODES, Staging, Store
 from faceindex.store.snapshot import Snapshot
-from faceindex.store.tables import read_table, unite, write_table
+from faceindex.store.tables import read_table, unite, with_large_strings, write_table
 
 PLACE_COLUMNS = pa.schema({"photo": pa.string(), "box": pa.list_(pa.int64())})
-# Plain strings would overflow near 20 million paths.
 _NAMES = pa.schema({"id": pa.large_string(), "subject": pa.large_string()})
+
+
+def places_of(catalog: pa.Table) -> dict[str, pa.Array]:
+    """The PLACE_COLUMNS."""
+    found = catalog[FACE_BOX].cast(catalog["_box"].type)
+    boxes = pc.if_else(found.is_valid(), found, catalog["_box"]).combine_chunks()
+    whole = pa.ListArray.from_arrays(
+        boxes.offsets, pc.round(boxes.values).cast(pa.int64()), mask=boxes.is_null()
+    )
+    return {"photo": pc.coalesce(catalog[PHOTO], catalog["id"]), "box": whole}
 
 
 def write_codes(
@@ -22,15 +31,8 @@ def write_codes(
 ) -> str:
     """A part with the columns that all parts share, so that any reader can take them as one table."""
     table = unite([carried.empty_table(), catalog]).select(["id", "subject", *carried.names])
-    if placed:
-        found = catalog[FACE_BOX].cast(catalog["_box"].type)
-        boxes = pc.if_else(found.is_valid(), found, catalog["_box"]).combine_chunks()
-        whole = pa.ListArray.from_arrays(
-            boxes.offsets, pc.round(boxes.values).cast(pa.int64()), mask=boxes.is_null()
-        )
-        table = table.add_column(2, "photo", pc.coalesce(catalog[PHOTO], catalog["id"])).add_column(
-            3, "box", whole
-        )
+    for name, column in reversed((places_of(catalog) if placed else {}).items()):
+        table = table.add_column(2, name, column)
     column = pa.FixedSizeListArray.from_arrays(pa.array(codes.ravel()), codes.shape[1])
     return write_table(staging, CODES, table.add_column(2, "code", column))
 
@@ -45,15 +47,15 @@ def read_codes(store: Store, name: str) -> np.ndarray:
 
 
 def read_gallery(store: Store, snapshot: Snapshot, code_length: int) -> tuple[pa.Table, np.ndarray]:
-    """Every row's `id` and `subject`, and its code."""
+    """Every row's `id`, `subject` and other columns, and its code."""
     codes = np.empty((snapshot.images, code_length), np.int8)
 
     def read_part(name: Any, end: int) -> pa.Table:
-        part = read_table(store, name, [*_NAMES.names, "code"])
+        part = read_table(store, name)
         codes[end - len(part) : end] = code_matrix(part)
-        return part.drop_columns("code").cast(_NAMES)
+        return with_large_strings(part.drop_columns("code"))
 
     ends = np.cumsum([segment.rows for segment in snapshot.segments])
     with ThreadPoolExecutor(store.readers) as pool:
         parts = list(pool.map(read_part, (segment.codes for segment in snapshot.segments), ends))
-    return pa.concat_tables([_NAMES.empty_table(), *parts]).combine_chunks(), codes
+    return pa.concat_tables(parts or [_NAMES.empty_table()]).combine_chunks(), codes

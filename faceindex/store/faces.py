@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from faceindex.faces.descriptors import Descriptor
-from faceindex.sources.entries import SOURCE_KEY
+from faceindex.sources.entries import GIVEN, SOURCE_KEY
 from faceindex.store.arrays import Array, read_array, read_rows, write_array
 from faceindex.store.catalog import columns_of, read_catalog
 from faceindex.store.objects import CATALOGS, CODES, DESCRIPTORS, IMAGES, Staging, Store
@@ -31,6 +31,7 @@ def write_segment(
         aspect=aspect,
         columns=columns_of(catalog.schema),
         catalog=names,
+        given=len(catalog) - catalog[GIVEN].null_count,
         images=write_array(staging, IMAGES, f"face_{names.split('-')[1][:12]}", *data),
     )
 

@@ -63,16 +63,20 @@ def with_listing_keys(entries: pa.Table) -> pa.Table:
     return _with(entries, {PHOTO_KEY: ids, FILED_KEY: subjects, ENTRY_KEY: entry_keys(entries)})
 
 
+def row_keys(texts: Column, rows: Column) -> np.ndarray:
+    """For a stamp or a location, which the rows of one array share."""
+    return text_keys(texts, "stamp") ^ rows.fill_null(0).to_numpy().astype(np.uint64) * _ODD
+
+
 def with_face_keys(catalog: pa.Table) -> pa.Table:
-    stamps = text_keys(pc.replace_substring(catalog["_stamp"], MOUNTED, ""), "stamp")
-    rows = catalog["_row"].fill_null(0).to_numpy().astype(np.uint64)  # Rows of one array share their stamps.
+    stamps = row_keys(pc.replace_substring(catalog["_stamp"], MOUNTED, ""), catalog["_row"])
     ids = (
         text_keys(catalog["id"], "id")
         if PHOTO in catalog.column_names and catalog[PHOTO].null_count < len(catalog)
         else catalog[PHOTO_KEY].to_numpy()
     )
     subjects = catalog[FILED_KEY].to_numpy() * catalog["subject"].is_valid().to_numpy()
-    return _with(catalog, {ID_KEY: ids, SUBJECT_KEY: subjects, STAMP_KEY: stamps ^ rows * _ODD})
+    return _with(catalog, {ID_KEY: ids, SUBJECT_KEY: subjects, STAMP_KEY: stamps})
 
 
 def _with(table: pa.Table, keys: dict[str, np.ndarray]) -> pa.Table:

@@ -38,6 +38,7 @@ class Segment:
     descriptors: Array | None = None
     codes: str | None = None
     trained: bool = False  # Whether the model was fitted when all these rows were there.
+    given: int = 0  # Rows whose subjects `label` gave.
     run: Array | None = None  # In which its keys can be looked up,
     slot: int = 0  # under this number.
 
@@ -62,6 +63,9 @@ class SourceRecord:
     key: int = 0  # Its identity, which stays when it moves.
     subject_pattern: str | None = None
     id_prefix: str = ""
+    unlabelled: tuple[str, ...] = ()
+    # The mark of a subject as it spells it, and that person's name now: "" for none, and None if erased.
+    renames: tuple[tuple[int, str | None], ...] = ()
     detect: bool = False  # Even if the index's alignment does not.
     synthetic: bool = False
     rejected: int = 0
@@ -226,7 +230,10 @@ def _parse(data: bytes, store: Store, generation: int) -> Snapshot:
             Alignment, body["alignment"], detector=weights_from_json(body["alignment"].get("detector"), store)
         ),
         decision=Decision(**body["decision"]),
-        sources={location: SourceRecord(**source) for location, source in body["sources"].items()},
+        sources={
+            location: _restore(SourceRecord, source, renames=tuple(map(tuple, source.get("renames", ()))))
+            for location, source in body["sources"].items()
+        },
         segments=tuple(map(Segment.from_json, body["segments"])),
         fit=body["fit"] and Fit.from_json(body["fit"], store),
     )

@@ -42,3 +42,10 @@ def unite(tables: Sequence[pa.Table]) -> pa.Table:
         return pa.concat_tables(tables, promote_options="permissive")
     except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
         raise InputError(f"a manifest's column has another type in the index: {error}") from None
+
+
+def with_large_strings(table: pa.Table) -> pa.Table:
+    """For a table of all rows: plain strings would overflow near 20 million paths."""
+    return table.cast(
+        pa.schema(f.with_type(pa.large_string()) if f.type == pa.string() else f for f in table.schema)
+    )

@@ -27,6 +27,11 @@ class Projection:
     unit_length: bool
     scale: float  # Maps the largest training coordinate to 127.
 
+    @property
+    def length(self) -> float | None:
+        """Of every code, if they have one."""
+        return self.scale if self.unit_length else None
+
     @cached_property
     def _product(self) -> CentredProduct:
         return CentredProduct(self.mean, self.matrix)

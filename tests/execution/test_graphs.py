@@ -106,7 +106,7 @@ STAGES = {
     "supersede": lambda d: supersede.superseded(d.catalog, d.catalog, 1, np.empty(0, np.int32)),
     "drop": lambda d: d.drop(np.arange(0, ROWS, 1000, dtype=np.int32)),
     "describe": lambda d: describe(d, GABOR),
-    "census": lambda d: fit.fit(d, Recipe()),
+    "census": lambda d: fit.fit(d, Recipe(), None),
     "people": lambda d: People.of_index(d.catalog),
     "training set": fit._training_set,
     "trained rows": lambda d: d.catalog.trained(),

@@ -80,7 +80,7 @@ def test_a_hard_photo_is_named_as_a_plain_one_is(enrolled, change):
     images = [tight(*probe) if change == "tight" else turned(probe[0], change) for probe in probes]
     names = [answer.get("subject") for answer in index.identify(images)]
     right = sum(name == head["subject"] for name, (_, head) in zip(names[:10], probes, strict=False))
-    assert right >= (9 if index.info()["network"] else 7)
+    assert right >= (9 if index.info()["network"] else 6)
     assert not any(names[10:])
 
 

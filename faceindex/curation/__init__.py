@@ -1,0 +1,1 @@
+"""Sorting a library into people: grouping, auditing and finding faces, from exact neighbours."""
