@@ -73,7 +73,7 @@ def _label_findings(library: Library, people: People) -> list[Finding]:
         cohesion[labels] = library.nearness(squared)
     mixed, ignored = mixed_subjects(evidence, cohesion), np.zeros(len(cohesion), bool)
     ignored[[finding.subjects[0] for finding in mixed]] = True
-    found_mistakes = mistakes(evidence, ignored, same_person(len(rows)))
+    found_mistakes = mistakes(evidence, ignored, same_person(len(rows), library.model.descriptor.trained))
     lesser = {f.subjects[0] for f in found_mistakes if f.kind == "alias"}
     members = dict(sets(rows[np.isin(people.subjects[rows], list(lesser))], people.subjects))
     return mixed + [

@@ -16,13 +16,11 @@ from faceindex.store.faces import read_faces
 from faceindex.store.objects import Store
 from faceindex.store.snapshot import Segment
 
-_FACE_REACH, _VECTOR_REACH = (
-    0.3,
-    0.002,
-)  # Of the squared distance between strangers. Faces' pixels are compared too.
+# Of the squared distance between strangers. Faces' pixels are compared too.
+_FACE_REACH, _VECTOR_REACH = 0.3, 0.002
 _CANDIDATES, _PAIRS_A_TASK = 4, 512
 _STOPPING = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 15, 1e-3
-_SIDE, _ALIKE = 48, 0.97
+_SIDE, _ALIKE = 48, 0.99
 
 
 def _detail(face: np.ndarray) -> np.ndarray:
@@ -51,7 +49,7 @@ def _alike(store: Store, segments: tuple[Segment, ...], rows: np.ndarray) -> np.
 
 
 def copies(library: Library) -> tuple[np.ndarray, np.ndarray]:
-    """A number for each row, equal for copies, and for each number the greatest squared distance that joined it."""
+    """A number for each row, equal for copies. For each number, the greatest squared distance in it."""
     catalog, duplicates, runner = library.catalog, library.people.duplicates, library.runner
     share = _VECTOR_REACH if catalog.snapshot.vector_length else _FACE_REACH
     distinct = np.sort(first_rows(duplicates))

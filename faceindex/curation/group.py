@@ -29,10 +29,8 @@ from faceindex.store.snapshot import Snapshot, snapshot_name
 from faceindex.store.summary import searchable
 
 NEIGHBOURS = 16
-_FACE_BYTES, _AXIS_BYTES = (
-    40 * NEIGHBOURS,
-    7,
-)  # That the task which links them needs: for each face, and each axis of it.
+# That the task which links them needs: for each face, and each axis of it.
+_FACE_BYTES, _AXIS_BYTES = 40 * NEIGHBOURS, 7
 
 
 def _linked(
@@ -96,7 +94,8 @@ def group(store: Store, snapshot: Snapshot, options: Options) -> dict[str, Any]:
             )
         groups, spread, suggested, reach = np.empty(0, np.int32), np.empty(0), np.full(1, -1), None
         if len(rows):
-            reach, photos = library.nearness.squared(same_person(len(rows))), catalog.photos()
+            reach = library.nearness.squared(same_person(len(rows), model.descriptor.trained))
+            photos = catalog.photos()
             edges = neighbours(runner, library.codes, rows, rows, NEIGHBOURS + 1, reach)
             blocks = library.codes.regroup(
                 np.array_split(rows, min(len(rows), 1 + len(rows) // 262_144))

@@ -5,15 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-_MIXED_FACES, _MIXED_SHARE = (
-    5,
-    0.35,
-)  # A folder of so many is mixed if they are this much as alike as is usual.
+# A folder of so many is mixed if they are this much as alike as is usual.
+_MIXED_FACES, _MIXED_SHARE = 5, 0.35
 _STRANGER = 1.5  # A nearness that says nothing for two faces' being one person.
-_ALIAS_SHARES = (
-    1 / 2,
-    1 / 3,
-)  # Of the two names' faces that must be near the other's: over one, and at least the other.
+# Of the two names' faces that must be near the other's: over one, and at least the other.
+_ALIAS_SHARES = 1 / 2, 1 / 3
 
 
 class Finding(NamedTuple):
@@ -72,16 +68,11 @@ def mistakes(evidence: Evidence, ignored: np.ndarray, same: float) -> list[Findi
         back = votes.get((two, one), faces[:0])
         share, returned = len(faces) / sizes[one], len(back) / sizes[two]
         if share > _ALIAS_SHARES[0] and returned >= _ALIAS_SHARES[1]:
-            if (sizes[one], one) < (sizes[two], two) or returned <= _ALIAS_SHARES[0]:
-                certainty = float(np.median(other[np.concatenate([faces, back])]) - _STRANGER)
-                findings.append(
-                    Finding(
-                        "alias",
-                        np.empty(0, int),
-                        tuple(sorted((one, two), key=lambda s: (sizes[s], s))),
-                        certainty,
-                    )
-                )
+            pair = tuple(sorted((one, two), key=lambda subject: (sizes[subject], subject)))
+            nearness = float(np.median(other[np.concatenate([faces, back])]))
+            # The fewer the faces, the likelier a look-alike.
+            if (one == pair[0] or returned <= _ALIAS_SHARES[0]) and nearness >= same + 1 / sizes[pair[0]]:
+                findings.append(Finding("alias", np.empty(0, int), pair, nearness - _STRANGER))
         elif share <= _ALIAS_SHARES[0] < returned and np.isin(mate[faces], faces).all():
             misfiled[faces] = True  # They vouch only for one another.
     for pair, faces in sets(np.flatnonzero(misfiled), subjects, likely):

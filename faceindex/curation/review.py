@@ -115,7 +115,8 @@ def audit_page(
             "misfiled": f"Filed under {filed}, but " + (f"likely {likely}" if likely else "unlike the rest"),
             "alias": f"{filed} and {likely} may be one person",
             "mixed": f"{filed} holds many people",
-            "duplicate": "Copies of one photo" + f", under {' and '.join(listed['subjects'])}" * bool(filed),
+            "duplicate": "Copies of one photo"
+            + f", under {' and '.join(filter(None, listed['subjects']))}" * bool(filed),
         }[listed["kind"]]
         facts.append(
             {

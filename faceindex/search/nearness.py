@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 SAMPLE = 2000  # Faces, whose pairs show the spread.
-_MARGIN = 1.4  # Beyond the nearest stranger to be expected: real faces have look-alikes.
-_FAR_QUANTILES, _FAR_DEVIATIONS = (
-    (0.05, 0.25),
-    (-1.645, -0.674),
-)  # Even in a family's photos, these pairs are strangers.
+# Beyond the nearest stranger to be expected. Real faces have look-alikes, and without a network, like pose
+# and light make many more.
+_NETWORK_MARGIN, _MARGIN = 1.4, 2.7
+# Even in a family's photos, these pairs are strangers.
+_FAR_QUANTILES, _FAR_DEVIATIONS = (0.05, 0.25), (-1.645, -0.674)
 
 
 def _scaled(squared: np.ndarray | float, diameter: float | None) -> np.ndarray:
@@ -49,6 +49,6 @@ class Nearness:
         return self.diameter / (1 + ratio) if self.diameter else 1 / ratio
 
 
-def same_person(faces: int) -> float:
-    """The nearness from which two of so many faces are taken for one person."""
-    return math.sqrt(2 * math.log(max(faces, 2))) + _MARGIN
+def same_person(faces: int, trained: bool) -> float:
+    """The nearness from which two of so many faces are one person. A network's descriptor is `trained`."""
+    return math.sqrt(2 * math.log(max(faces, 2))) + (_NETWORK_MARGIN if trained else _MARGIN)

@@ -57,7 +57,9 @@ def _threshold(store: Store, snapshot: Snapshot, model: Model, labelled: int, op
     few = snapshot.segments[:: max(len(snapshot.segments) // 16, 1)]
     codes = np.concatenate([read_codes(store, str(segment.codes)) for segment in few])
     sample = np.random.default_rng(0).permutation(codes)[:SAMPLE]
-    return Nearness.of(sample, model.projection.length).squared(same_person(snapshot.images))
+    return Nearness.of(sample, model.projection.length).squared(
+        same_person(snapshot.images, model.descriptor.trained)
+    )
 
 
 def _probes(

@@ -48,6 +48,5 @@ def run():
         )
         with unlabelled(1_000_000) as url:
             done = command("group", url, "--output", folder / "groups.parquet", *CLUSTER)
-        print(
-            f"  1,000,000: {done.seconds:.0f} s; a worker {done.child_bytes / 1e9:.2f} GB; {done.json()['groups']:,} groups"
-        )
+        worker, groups = done.child_bytes / 1e9, done.json()["groups"]
+        print(f"  1,000,000: {done.seconds:.0f} s; a worker {worker:.2f} GB; {groups:,} groups")
