@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import duckdb
 import pytest
 
 from faceindex.imaging.synthetic import draw_scene
@@ -27,6 +28,11 @@ def test_the_examples_run(page, tmp_path):
     photos(tmp_path / "more", range(6, 10), [7], PHOTO)
     save(tmp_path / "who.png", face(2, 9, PHOTO))
     save(tmp_path / "party.png", draw_scene([1, 2, 50])[0])
+    pile = {f"{person}-{shot}.png": (person, shot) for person in (2, 20, 21, 22) for shot in range(10, 14)}
+    for name, shot in pile.items():
+        save(tmp_path / "unsorted" / name, face(*shot, PHOTO))
+    years = "".join(f"{name},{1983 + shot}\n" for name, (_, shot) in pile.items())
+    (tmp_path / "unsorted" / "photos.csv").write_text(f"path,year\n{years}")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     for language, code in examples(page):
         command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
@@ -34,6 +40,9 @@ def test_the_examples_run(page, tmp_path):
             command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300
         )
         assert done.returncode == 0 and done.stdout, f"{code}\n{done.stderr}"
+    if page.name == "guide.md":
+        found = duckdb.read_csv(str(tmp_path / "ada.csv")).select("id").order("id").fetchall()
+        assert found == [("20-12.png",), ("20-13.png",)]
 
 
 def test_the_reference_has_every_command_and_option():

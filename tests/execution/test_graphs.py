@@ -10,6 +10,7 @@ from dask.delayed import Delayed
 from hypothesis import given
 from hypothesis import strategies as st
 
+from faceindex.curation.neighbours import neighbours
 from faceindex.execution import shuffle
 from faceindex.execution.graphs import bundles, shared
 from faceindex.execution.rows import Rows
@@ -192,3 +193,10 @@ def test_regrouping_is_indexing(sizes, count, limit, seed):
 def test_bundles_cover_everything_and_are_few(sizes, least, count):
     spans = bundles(sizes, least, count)
     assert len(spans) <= count and [size for span in spans for size in sizes[span]] == sizes
+
+
+def test_neighbours():
+    sizes, everyone = [4000] * 2500, np.arange(10**7, dtype=np.int32)  # `group` needs 22 GB for so many.
+    codes = Rows([partial(int)] * len(sizes), sizes, 128, True)
+    with bounded() as planner:
+        planner.compute(neighbours(planner, codes, everyone, everyone, 17, 1000))

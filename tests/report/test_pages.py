@@ -1,6 +1,5 @@
 import base64
 import re
-import shutil
 
 import cv2
 import numpy as np
@@ -162,15 +161,6 @@ def test_a_rate_axis_spans_any_rates_with_a_few_ticks(rates):
         assert 0 <= axis.low < axis.high <= 1 and 2 <= len(axis.ticks) <= 7
         assert all(axis.low - 1e-12 <= rate <= axis.high + 1e-12 for rate in rates if rate)
         assert all(0 <= axis.share(rate) <= 1 for rate in rates)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not program:
-        pytest.skip("Chromium is not installed")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.mark.parametrize("kind", ["evaluation", "comparison"])
