@@ -179,7 +179,8 @@ def test_tables_line_up_and_show_names_as_they_are():
     matches = [
         {"id": "x" * 300, "subject": name, "distance": 1.0} for name in ("김민수", "[red]a", "\x1b[0m")
     ]
-    text = render("query", {"query": "q", "decision": "unknown", "subject": None, "matches": matches})
+    answer = dict.fromkeys(("subject", "reason", "distance", "threshold", "fpir"))
+    text = render("query", answer | {"query": "q", "decision": "unknown", "matches": matches})
     assert [line.rstrip("x") for line in text.splitlines()[1:]] == [
         "  rank  distance  subject  id",
         "     1       1.0  김민수   ",

@@ -106,7 +106,7 @@ def test_numbers(listed, cells, box):
             "row 2, column 'x': '1.234' may have decimals or thousands",
         ),
         ('path,x,y,width,height\na,"1,234",2,30,40\n', "'1,234' may have"),
-        ("path\nSánchez.jpg\n".encode("cp1252"), "save the manifest as CSV UTF-8"),
+        ("path\nSánchez.jpg\n".encode("cp1252"), "save it as CSV UTF-8"),
         (b"PAR1\0\0", "damaged Parquet"),
         ({"file": ["a"]}, "no 'path' column"),
         ({"path": ["a"], "subject": [[1]]}, "column 'subject' holds list"),

@@ -68,7 +68,7 @@ def test_the_index_keeps_its_networks_and_every_command_uses_them(source, tmp_pa
         {"name": "net.onnx", "sha256": digest},
     )
     (answer,) = faceindex.query(place, tinted(20, 1), draw=tmp_path / "sheet.png")
-    assert answer["matches"][0] == {"id": "p20/1.png", "subject": "p20", "distance": 0}
+    assert answer["matches"][0].items() >= {"photo": "p20/1.png", "subject": "p20", "distance": 0}.items()
     assert faceindex.scan(place, np.zeros((300, 400, 3), np.uint8)) == [{"scene": 0, "faces": []}]
     assert (
         faceindex.evaluate(place, probes=library(tmp_path / "probes", shots=[9]), report=tmp_path / "r.html")[
