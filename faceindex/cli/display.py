@@ -179,7 +179,7 @@ def _written(result: Result) -> Iterable[str]:
 
 def _group(result: Result) -> Iterable[str]:
     if not result["faces"]:
-        yield "There is no unlabelled face. `build --unlabelled GLOB` says which folders are no person."
+        yield "No unlabelled face is left to group. `build --unlabelled GLOB` says which folders are nobody."
     else:
         faces, alone = result["faces"], result["alone"]
         yield f"{faces:,} unlabelled faces: {result['groups'] - alone:,} groups, and {alone:,} on their own"

@@ -52,7 +52,8 @@ def assert_same_answers(url, answers):
     index, evaluation = faceindex.Index.open(url), faceindex.evaluate(url, as_indexed=True)
     codes = [row["code"] for _, row in sorted(rows(url).items())[:3]]
     assert answers["info"].items() <= index.info().items()
-    assert index.search_codes(codes, k=5).select(list(answers["matches"][0])).to_pylist() == answers["matches"]
+    matches = index.search_codes(codes, k=5).select(list(answers["matches"][0]))
+    assert matches.to_pylist() == answers["matches"]
     found = [[a["decision"], a["subject"]] for a in index.identify(answers["source"]) if "error" not in a]
     assert found == answers["decisions"]
     assert (evaluation["cmc"], evaluation["eer"]) == (answers["cmc"], answers["eer"])
