@@ -165,9 +165,10 @@ class Runner:
         """Take this job's tasks off the cluster, and start no more."""
         with self._lock:
             self._stopped, futures = True, list(self._futures)
-        if futures and self.client and self.client.status == "running":
-            with contextlib.suppress(OSError):  # The scheduler has gone, and the tasks with it.
-                self.client.cancel(futures)
+        # Not `cancel`: if a task that nobody holds depends on one of them, that fails an assertion in the
+        # scheduler, which then drops the client.
+        for future in futures:
+            future.release()
 
     def require(self, paths: Sequence[str]) -> None:
         """Every worker must see these, now and when it joins."""

@@ -113,3 +113,12 @@ def test_progress_goes_to_a_log_and_not_to_the_results(tmp_path):
     done = shell("build", photos(tmp_path / "photos"), tmp_path / "index", "--json", env=environment)
     assert json.loads(done.stdout)["images"] == 32 and "\x1b" not in done.stderr
     assert "faceindex: Fitting: " in done.stderr or "faceindex: Calibrating: " in done.stderr
+
+
+def test_stopping_a_job_with_tasks_that_rest_on_others_leaves_the_client_connected(client, caplog):
+    with cluster.start({"client": client}, 0, ()) as runner:
+        (first,) = runner.persist([task(abs, -1)])
+        held = runner.persist([task(str, task(time.sleep, task(float, first)))])
+        while not any(key == held[0].key for key in client.cluster.scheduler.tasks):
+            time.sleep(0.01)
+    assert client.submit(abs, -2).result() == 2 and "AssertionError" not in caplog.text
