@@ -10,6 +10,7 @@ lazy import logging
 
 from faceindex.cli.parser import Invocation, make_parser, parse_arguments
 from faceindex.errors import FaceIndexError
+from faceindex.system.allocator import keep_freed_memory
 lazy from faceindex import api
 lazy from faceindex.cli.demo import demo
 lazy from faceindex.cli.display.render import render
@@ -33,6 +34,7 @@ def console() -> int:
     gc.set_threshold(200_000, 20, 20)  # Imports make many objects and no garbage.
     for name in ("OPENCV_FOR_THREADS_NUM", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")  # Our own threads fill the cores.
+    keep_freed_memory()
     status = main()
     if status == _INTERRUPTED:
         sys.stdout.flush()

@@ -19,6 +19,7 @@ from tornado.platform.asyncio import BaseAsyncIOLoop
 
 from faceindex.execution import tls
 from faceindex.execution.sizing import Size
+from faceindex.system import allocator
 from faceindex.system.process import while_wanted
 
 _LOOPBACK = "127.0.0.1:0"
@@ -27,8 +28,7 @@ _SETTINGS = {
     # By default a worker that is slow to restart is given up for good, and the job may be left with none.
     "distributed.deploy.lost-worker-timeout": "1000h",
     # With Dask's own limit of 64 kB, glibc asks the system anew for every temporary array.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 128 << 20,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
+    **{f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in allocator.SETTINGS.items()},
     "distributed.worker.profile.enabled": False,
     # The dashboards' routes import Bokeh and more, which a batch job does not need.
     "distributed.scheduler.http.routes": [],
@@ -129,6 +129,6 @@ def _environment_restored() -> Iterator[None]:
         yield
     finally:
         configured = dask.config.get("distributed.nanny.pre-spawn-environ")
-        for name in (*configured, "MALLOC_MMAP_THRESHOLD_", "PYTHONHASHSEED", "__DASK_PARENT_PID"):
+        for name in (*configured, *allocator.SETTINGS, "PYTHONHASHSEED", "__DASK_PARENT_PID"):
             os.environ.pop(name, None)
         os.environ.update(before)
