@@ -4,8 +4,8 @@ An ONNX file does not say which range or channel order it was trained on, and ru
 does it do what it was trained for: to move far for another face, and little for the same face disturbed.
 """
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from faceindex.faces.descriptors.embedder import embed, outputs
 from faceindex.faces.downloads import DEFAULTS
 from faceindex.faces.engine import EngineError, has_bfloat16
 from faceindex.imaging.synthetic import draw_faces
-from faceindex.settings.weights import InputRange, Weights
+from faceindex.settings.weights import ChannelOrder, InputRange, Weights
 from faceindex.system.machine import usable_cores
 from faceindex.system.threads import map_on_threads
 
@@ -34,15 +34,38 @@ _CLEARLY_BETTER_ORDER = 1.15
 _HARMLESS_ROUNDING = 0.005  # Of the distance between different faces.
 
 
-class _Trial(NamedTuple):
-    """Mean cosine distances."""
+@dataclass(frozen=True)
+class _Trial:
+    """A network in one convention, on some faces. It is run only as far as a measure is asked for."""
 
-    spread: float  # Between different faces.
-    wobble: float  # Between a face and itself, dimmed or shifted.
+    weights: Weights
+    faces: np.ndarray
 
-    @property
+    @cached_property
+    def plain(self) -> np.ndarray:
+        return _embed(self.weights, self.faces)
+
+    @cached_property
+    def spread(self) -> float:
+        """The mean cosine distance between different faces, or 0 if the network overflows."""
+        return float(self.plain.var(axis=0, ddof=1).sum()) if np.isfinite(self.plain).all() else 0
+
+    @cached_property
     def separation(self) -> float:
-        return self.spread / max(self.wobble, _CONSTANT)
+        """The spread, over the distance between a face and itself, dimmed or shifted."""
+        dimmed = self.moved_by(0.6 * self.faces + 20)
+        shifted = self.moved_by(np.roll(self.faces, _SHIFT, axis=2))
+        wobble = (dimmed + shifted) / 2
+        return self.spread / max(wobble, _CONSTANT) if np.isfinite(wobble) else 0
+
+    def moved_by(self, disturbed_faces: np.ndarray) -> float:
+        return self.distance_to(_embed(self.weights, disturbed_faces))
+
+    def distance_to(self, embeddings: np.ndarray) -> float:
+        """Return the mean cosine distance from each face's plain embedding to this other one."""
+        with np.errstate(all="ignore"):
+            steps = embeddings - self.plain
+            return float(np.vecdot(steps, steps).mean() / 2)
 
 
 def inspected(weights: Weights, size: tuple[int, int]) -> Weights:
@@ -71,13 +94,12 @@ def inspected(weights: Weights, size: tuple[int, int]) -> Weights:
 
 
 def _in_best_convention(weights: Weights, faces: np.ndarray) -> Weights:
-    trials = {each: _try(replace(weights, input_range=each), faces) for each in _RANGES}
-    if max(trial.spread for trial in trials.values()) < _CONSTANT:
+    trials = [_Trial(replace(weights, input_range=each), faces) for each in _RANGES]
+    if max(trial.spread for trial in trials) < _CONSTANT:
         raise InputError(f"{weights.label} is no face network: it gives the same vector for every face")
-    input_range = _best_range(trials)
-    passed = trials[input_range].separation >= _LEAST_SEPARATION
-    weights = replace(weights, input_range=input_range, passed_trial=passed)
-    return _in_best_order(weights, faces) if passed else weights
+    best = _in_best_range(trials)
+    passed = best.separation >= _LEAST_SEPARATION
+    return replace(_in_best_order(best).weights if passed else best.weights, passed_trial=passed)
 
 
 def passes_trial(weights: Weights) -> bool:
@@ -85,7 +107,7 @@ def passes_trial(weights: Weights) -> bool:
     if weights.sha256 == DEFAULTS["network"].sha256:
         return True
     try:
-        return _try(weights, _drawn_faces(_USUAL_SIZE)).separation >= _LEAST_SEPARATION
+        return _Trial(weights, _drawn_faces(_USUAL_SIZE)).separation >= _LEAST_SEPARATION
     except EngineError:  # It takes another size.
         return False
 
@@ -106,50 +128,32 @@ def _embed(weights: Weights, faces: np.ndarray) -> np.ndarray:
     return np.array(list(map_on_threads(embed_one, faces, min(usable_cores(), _THREADS))), np.float64)
 
 
-def _try(weights: Weights, faces: np.ndarray) -> _Trial:
-    with np.errstate(all="ignore"):
-        plain = _embed(weights, faces)
-        dimmed = _moved(weights, plain, 0.6 * faces + 20)
-        shifted = _moved(weights, plain, np.roll(faces, _SHIFT, axis=2))
-        spread = plain.var(axis=0, ddof=1).sum()
-    if not np.isfinite([spread, dimmed, shifted]).all():
-        return _Trial(0, 1)
-    return _Trial(float(spread), (dimmed + shifted) / 2)
-
-
-def _moved(weights: Weights, plain: np.ndarray, disturbed_faces: np.ndarray) -> float:
-    """Return the mean cosine distance by which a disturbance moves the embeddings."""
-    steps = _embed(weights, disturbed_faces) - plain
-    return float(np.vecdot(steps, steps).mean() / 2)
-
-
-def _best_range(trials: dict[InputRange, _Trial]) -> InputRange:
-    """Return the commonest range in which the network sees anything, unless another is clearly better."""
-    widest = max(trial.spread for trial in trials.values())
-    best, *rivals = (each for each in _RANGES if trials[each].spread >= _BLIND * widest)
+def _in_best_range(trials: list[_Trial]) -> _Trial:
+    """Choose the commonest range in which the network sees anything, unless another is clearly better."""
+    widest = max(trial.spread for trial in trials)
+    best, *rivals = (trial for trial in trials if trial.spread >= _BLIND * widest)
     for rival in rivals:
-        needed = max(_CLEARLY_BETTER_RANGE * trials[best].separation, _LEAST_SEPARATION)
+        needed = max(_CLEARLY_BETTER_RANGE * best.separation, _LEAST_SEPARATION)
         # Where all faces crowd together, a disturbance moves them little too.
-        spreads_as_far = trials[rival].spread >= trials[best].spread / 2
-        if spreads_as_far and trials[rival].separation >= needed:
+        spreads_as_far = rival.spread >= best.spread / 2
+        if spreads_as_far and rival.separation >= needed:
             best = rival
     return best
 
 
-def _in_best_order(weights: Weights, faces: np.ndarray) -> Weights:
+def _in_best_order(trial: _Trial) -> _Trial:
     """Swap red and blue, if the network is then clearly steadier under noise, as it is on skin it knows."""
-    noise = np.random.default_rng(0).normal(0, _NOISE, (*faces.shape[:3], 1))
-    noisy = np.clip(faces + noise, 0, 255)
-    swapped = replace(weights, channel_order="RGB" if weights.channel_order == "BGR" else "BGR")
-    as_it_is = _moved(weights, _embed(weights, faces), noisy)
-    when_swapped = _moved(swapped, _embed(swapped, faces), noisy)
-    return swapped if _CLEARLY_BETTER_ORDER * when_swapped < as_it_is else weights
+    noise = np.random.default_rng(0).normal(0, _NOISE, (*trial.faces.shape[:3], 1))
+    noisy = np.clip(trial.faces + noise, 0, 255)
+    other_order: ChannelOrder = "RGB" if trial.weights.channel_order == "BGR" else "BGR"
+    swapped = _Trial(replace(trial.weights, channel_order=other_order), trial.faces)
+    return swapped if _CLEARLY_BETTER_ORDER * swapped.moved_by(noisy) < trial.moved_by(noisy) else trial
 
 
 def _bears_bfloat16(weights: Weights, faces: np.ndarray) -> bool:
     """Tell whether this CPU has bfloat16, and rounding to it moves the embeddings by next to nothing."""
     if not has_bfloat16():
         return False
-    plain = _embed(weights, faces)
-    spread = plain.var(axis=0, ddof=1).sum()
-    return bool(_moved(replace(weights, bfloat16=True), plain, faces) < _HARMLESS_ROUNDING * spread)
+    trial = _Trial(weights, faces)
+    rounded = _embed(replace(weights, bfloat16=True), faces)
+    return trial.distance_to(rounded) < _HARMLESS_ROUNDING * trial.spread
