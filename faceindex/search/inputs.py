@@ -29,6 +29,7 @@ type Upload = bytes | bytearray | memoryview | BinaryIO  # An image file's conte
 
 _BATCH_SIZE = 256
 _DETECTED_BATCH_SIZE = 16  # Detection is slow, so smaller batches keep every core busy.
+_BATCHES_A_THREAD = 4  # At least, so that the threads finish at about the same time.
 _READ_BYTES = 1 << 20
 _MAX_CHANNELS = 4
 
@@ -196,13 +197,14 @@ def _align_in_memory(numbered: Sequence[tuple[int, object]], alignment: Alignmen
 
 def _load_listing(listing: Listing, alignment: Alignment, search: Search) -> Iterator[Batch]:
     """Load a listing's entries on every core, a few batches ahead of the search."""
-    size = _DETECTED_BATCH_SIZE if alignment.detect else _BATCH_SIZE
+    threads = usable_cores()
+    fair_share = 1 + len(listing.entries) // (_BATCHES_A_THREAD * threads)
+    size = min(_DETECTED_BATCH_SIZE, fair_share) if alignment.detect else _BATCH_SIZE
 
     def load_from(start: int) -> Batch:
         return _load_entries(listing.entries.slice(start, size), alignment, search)
 
     starts = range(0, len(listing.entries), size)
-    threads = usable_cores()
     return map_on_threads(load_from, starts, threads, ahead=2 * threads)
 
 
