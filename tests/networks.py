@@ -76,6 +76,25 @@ def blind_detector(path):
     return _save(path, nodes, outputs, constants, [1, 3, "height", "width"])
 
 
+def headed(path, shows_mixes=False, **filtering):
+    """Four heads as YuNet has them, straight on the input. `filtering` changes their second convolutions."""
+    random = np.random.default_rng(0)
+    filtering = {"pads": [1, 1, 1, 1]} | filtering
+    nodes = []
+    constants = {}
+    outputs = []
+    for name, width in {"cls": 1, "obj": 1, "bbox": 4, "kps": 10}.items():
+        shapes = {"a": (width, 3, 1, 1), "b": width, "c": (width, 1, 3, 3), "d": width}
+        constants |= {name + key: random.standard_normal(shape, np.float32) for key, shape in shapes.items()}
+        mix = f"{name}.mix"
+        nodes.append(helper.make_node("Conv", ["input", name + "a", name + "b"], [mix]))
+        nodes.append(
+            helper.make_node("Conv", [mix, name + "c", name + "d"], [name], group=width, **filtering)
+        )
+        outputs += [name, mix] if shows_mixes else [name]
+    return _save(path, nodes, outputs, constants, [1, 3, "height", "width"])
+
+
 def _around(source, path, before=(), after=(), constants=None, outputs=None):
     """Save a real network with nodes before its input "inner" and after its output "embedding"."""
     graph = onnx.load(source).graph

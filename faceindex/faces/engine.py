@@ -1,19 +1,24 @@
 """The one place that runs an ONNX network: on OpenVINO, in the calling thread, on any number of threads."""
 
 import functools
+import hashlib
 import importlib
 import io
 import os
 import queue
 import sys
 import threading
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
 from faceindex.errors import FaceIndexError
+from faceindex.faces import heads
 from faceindex.settings.weights import Weights
+from faceindex.system.cache import cached
 
 type Outputs = dict[str, np.ndarray]  # By name, in the network's order.
 
@@ -40,7 +45,7 @@ def run_on_planes(weights: Weights, planes: np.ndarray, bfloat16: bool) -> Outpu
 def run_on_pixels(weights: Weights, pixels: np.ndarray, bfloat16: bool, is_usual_size: bool) -> Outputs:
     """Run a network that takes any size on (height, width, 3) bytes.
 
-    A usual size is compiled for, which takes a tenth of a second once, and saves milliseconds each time.
+    A usual size is compiled for, which takes a tenth of a second once, and saves time in each run.
     """
     height, width = pixels.shape[:2] if is_usual_size else (_ANY, _ANY)
     return _run(weights, _Build(height, width, takes_pixels=True, bfloat16=bfloat16), pixels)
@@ -50,8 +55,7 @@ def run_on_pixels(weights: Weights, pixels: np.ndarray, bfloat16: bool, is_usual
 def has_bfloat16() -> bool:
     """Tell whether this CPU computes in bfloat16, which is nearly twice as fast as float32."""
     # OpenVINO does not notice when its kernels are held to older instructions.
-    limit = os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA", "")
-    if limit.upper() in _WITHOUT_BFLOAT16:
+    if _instruction_limit().upper() in _WITHOUT_BFLOAT16:
         return False
     return "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
@@ -66,7 +70,7 @@ class _Build(NamedTuple):
 
 
 def _run(weights: Weights, build: _Build, image: np.ndarray) -> Outputs:
-    """Run a copy that no other thread is using, and compile another if all are busy."""
+    """Run a copy that no other thread is using, and load another if all are busy."""
     idle = _idle_copies(weights.sha256, build)
     try:
         copy = idle.get_nowait()
@@ -90,16 +94,15 @@ class _Copy:
         self._label = weights.label
         file = weights.read()
         core = _core()
+        build = build._replace(bfloat16=build.bfloat16 and has_bfloat16())
         try:
-            model = _read_model(file)
-            self._names = [output.any_name for output in model.outputs]
-            model.reshape([1, 3, build.height, build.width])
-            if build.takes_pixels:
-                model = _taking_pixels(model)
-            rounds = build.bfloat16 and has_bfloat16() and len(model.get_ops()) > _FEW_OPERATIONS
-            # Left to itself, OpenVINO would round wherever it can, and to float16 on ARM.
-            settings = {**_IN_THE_CALLING_THREAD, "INFERENCE_PRECISION_HINT": "bf16" if rounds else "f32"}
-            self._request = core.compile_model(model, "CPU", settings).create_infer_request()
+            # Loading a compiled network takes a quarter of the time of compiling it.
+            compiled = cached(
+                (hashlib.sha256(file).digest(), build, _compiler()), lambda: _compile(file, build)
+            )
+            network = core.import_model(io.BytesIO(compiled[1:]), "CPU", _settings(compiled[0]))
+            self._names = [output.any_name for output in network.outputs]
+            self._request = network.create_infer_request()
         except MemoryError:
             raise
         except Exception as error:  # OpenVINO's errors have no base of their own.
@@ -111,6 +114,35 @@ class _Copy:
         except RuntimeError as error:
             raise EngineError(f"{self._label} cannot be run on an input of {image.shape}") from error
         return dict(zip(self._names, results.values(), strict=True))
+
+
+def _compile(file: bytes, build: _Build) -> bytes:
+    """Return a byte that says whether the network rounds to bfloat16, and then OpenVINO's own form of it."""
+    model = _read_model(file)
+    model.reshape([1, 3, build.height, build.width])
+    if build.takes_pixels:
+        model = _taking_pixels(model)
+    rounds = build.bfloat16 and len(model.get_ops()) > _FEW_OPERATIONS
+    _join_heads(model)
+    compiled: io.BytesIO = _core().compile_model(model, "CPU", _settings(rounds)).export_model()
+    return bytes([rounds]) + compiled.getvalue()
+
+
+def _settings(rounds: int) -> dict[str, object]:
+    # Left to itself, OpenVINO would round wherever it can, and to float16 on ARM.
+    return {**_IN_THE_CALLING_THREAD, "INFERENCE_PRECISION_HINT": "bf16" if rounds else "f32"}
+
+
+@functools.cache
+def _compiler() -> tuple[object, ...]:
+    """Return all that decides a compiled network, besides its file and its build. Homes can be shared."""
+    facts = [_core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+    sources = [Path(__file__).with_name(name).read_bytes() for name in ("engine.py", "heads.py")]
+    return _openvino().get_version(), facts, cv2.getCPUFeaturesLine(), _instruction_limit(), sources
+
+
+def _instruction_limit() -> str:
+    return os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA", "")
 
 
 # OpenVINO's types are not named here, since nothing but `_openvino` may import it.
@@ -127,6 +159,14 @@ def _taking_pixels(model: Any) -> Any:
     steps.input().tensor().set_element_type(openvino.Type.u8).set_layout(openvino.Layout("NHWC"))
     steps.input().model().set_layout(openvino.Layout("NCHW"))
     return steps.build()
+
+
+def _join_heads(model: Any) -> None:
+    passes = importlib.import_module("openvino.passes")  # `_openvino` has loaded its package.
+    manager = passes.Manager()
+    manager.register_pass(passes.ConstantFolding())
+    manager.run_passes(model)
+    heads.join(model, _openvino().opset13)
 
 
 @functools.cache

@@ -10,13 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 from faceindex.faces import engine
-from faceindex.faces.descriptors import inspect_network
 from faceindex.faces.descriptors.embedder import embed
 from faceindex.faces.downloads import fetch
 from tests import networks
-from tests.networks import blind_detector, embedder
+from tests.networks import blind_detector, embedder, headed
 from tests.support import face, save
 
 # Python runs this first in every process, and so in workers too. It lets nothing out, and says what tried.
@@ -54,7 +54,11 @@ def test_a_build_on_workers_calls_nobody_and_leaves_only_caches_at_home(tmp_path
     home.mkdir()
     (tmp_path / "sitecustomize.py").write_text(textwrap.dedent(WATCHER))
     # OpenVINO keeps quiet by itself where CI is set.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("CI", "XDG_"))}
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("CI", "XDG_", "FACEINDEX_CACHE"))
+    }
     environment |= {
         "HOME": str(home),
         "WATCHED": str(tmp_path / "log"),
@@ -68,6 +72,7 @@ def test_a_build_on_workers_calls_nobody_and_leaves_only_caches_at_home(tmp_path
     assert len({process for process, kind, *_ in events if kind == "engine"}) == 2  # The client and a worker.
     assert [event for event in events if event[1] == "call"] == []
     written = [path for path in home.rglob("*") if path.is_file()]
+    assert written
     assert [path for path in written if "faceindex" not in path.relative_to(home).parts] == []
 
 
@@ -80,20 +85,33 @@ def test_threads_do_not_disturb_each_other(tmp_path):
     assert np.allclose(one_by_one, networks.embed(faces, 32), atol=1e-5)
 
 
-@pytest.mark.parametrize(("rounding", "is_allowed"), [(0.001, True), (0.5, False)])
-def test_a_network_gets_bfloat16_only_if_that_does_it_no_harm(tmp_path, monkeypatch, rounding, is_allowed):
-    def run_roughly(weights, planes, bfloat16):
-        outputs = engine.run_on_planes(weights, planes, False)
-        random = np.random.default_rng(0)
-        error = rounding if bfloat16 else 0
-        return {name: each * random.normal(1, error, each.shape) for name, each in outputs.items()}
+@pytest.mark.parametrize(
+    ("layout", "convolutions"),
+    [({}, 2), ({"pads": [2, 2, 0, 0]}, 8), ({"strides": [2, 2]}, 8), ({"shows_mixes": True}, 8)],
+)
+def test_only_plain_heads_are_joined_and_the_outputs_stay(tmp_path, layout, convolutions):
+    path = headed(tmp_path / "n.onnx", **layout)
+    planes = np.random.default_rng(0).random((3, 20, 12), np.float32)
+    oracle = ReferenceEvaluator(str(path))
+    outputs = engine.run_on_planes(fetch("network", str(path)), planes, bfloat16=False)
+    assert list(outputs) == oracle.output_names
+    for ours, expected in zip(outputs.values(), oracle.run(None, {"input": planes[None]}), strict=True):
+        assert np.allclose(ours, expected, atol=1e-4)
 
-    monkeypatch.setattr("faceindex.faces.descriptors.conventions.has_bfloat16", lambda: True)
-    monkeypatch.setattr("faceindex.faces.descriptors.embedder.run_on_planes", run_roughly)
-    weights = fetch("network", str(embedder(tmp_path / "n.onnx")))
-    assert inspect_network(weights, (112, 112)).bfloat16 is is_allowed
+    model = engine._read_model(path.read_bytes())
+    engine._join_heads(model)
+    assert sum("Convolution" in node.get_type_name() for node in model.get_ops()) == convolutions
 
 
-def test_kernels_that_are_held_to_avx2_have_no_bfloat16(monkeypatch):
-    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "avx2")
-    assert not engine.has_bfloat16.__wrapped__()
+def test_a_network_is_compiled_once_and_gives_the_same_bits_from_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("FACEINDEX_CACHE", str(tmp_path / "cache"))
+    weights = fetch("network", str(headed(tmp_path / "n.onnx")))
+    pixels = np.random.default_rng(0).integers(256, size=(32, 64, 3), dtype=np.uint8)
+
+    def in_a_new_process():
+        engine._idle_copies.cache_clear()
+        return engine.run_on_pixels(weights, pixels, bfloat16=False, is_usual_size=False)
+
+    first = in_a_new_process()
+    monkeypatch.delattr(engine, "_compile")
+    np.testing.assert_equal(in_a_new_process(), first)
