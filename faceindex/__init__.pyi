@@ -629,6 +629,8 @@ def group(
     output: str | os.PathLike[str] | None = None,
     report: str | os.PathLike[str] | None = None,
     where: str | Sequence[str] | None = None,
+    search: Literal['auto', 'exact', 'cells'] | None = None,
+    afresh: bool | None = None,
     workers: int | None = None,
     memory_limit: str | int | None = None,
     scheduler: str | os.PathLike[str] | None = None,
@@ -640,6 +642,8 @@ def group(
         output: write a row for each face, as Parquet or CSV
         report: write a read-only page of the faces, to pass on
         where: on a carried column, such as 'year>=1995'; may repeat
+        search: exactly, or in cells, as suits many faces
+        afresh: search every face, and not only those that came since the last grouping
         workers: start this many local worker processes
         memory_limit: memory of each local worker, such as 3GB
         scheduler: submit to this scheduler, or scheduler file

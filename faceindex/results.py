@@ -186,6 +186,9 @@ class Grouping(TypedDict):
     largest: list[int]
     suggested: int
     threshold: float | None
+    search: Literal["exact", "cells"]
+    recall: float  # Of the neighbours that belong together, on a sample.
+    searched: int  # The faces whose neighbours were looked for. The others kept their last groups.
     output: str | None
     report: str | None
     reason: str | None  # Why there was no face to group.

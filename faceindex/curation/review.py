@@ -29,13 +29,12 @@ class _PlannedCard(NamedTuple):
     examples: list[np.ndarray]  # For each subject to compare them with, a few of its rows.
 
 
-def group_page(catalog: Catalog, groups: Groups) -> str:
+def group_page(catalog: Catalog, groups: Groups, typical_first: np.ndarray) -> str:
     """Return the page of groups. A face on its own is shown only if it has a suggestion."""
     sizes = groups.sizes
     worth_showing = (sizes > 1) | (groups.suggested >= 0)
     worth_showing[NO_GROUP] = False
     shown = np.flatnonzero(worth_showing)[:MOST_CARDS]
-    typical_first = np.argsort(groups.spread, kind="stable")
     faces = typical_first[np.isin(groups.numbers[typical_first], shown)]
     names = catalog.values_at([row for row in groups.suggested[shown] if row >= 0], "subject")
 

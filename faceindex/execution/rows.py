@@ -84,7 +84,7 @@ class Rows:
         """Return the same rows, with small blocks joined."""
         most_rows = min(block_rows(self.row_bytes), _USUAL_ROWS)
         parts = [self[span] for span in consecutive(self.sizes, most_rows)]
-        blocks = [_derived(_stack, part.blocks) if len(part.blocks) > 1 else part.blocks[0] for part in parts]
+        blocks = [_derived(stack, part.blocks) if len(part.blocks) > 1 else part.blocks[0] for part in parts]
         return replace(self, blocks=blocks, sizes=[len(part) for part in parts])
 
     def where(self, keep: np.ndarray, coalesce: bool = True) -> Rows:
@@ -180,13 +180,14 @@ def _map(function: Callable[..., np.ndarray], blocks: list[Block], *arguments: o
     return _joined([function(rows, *arguments) for rows in load_each(blocks)])
 
 
-def _stack(blocks: list[Block]) -> np.ndarray:
+def stack(blocks: list[Block]) -> np.ndarray:
+    """Read blocks, and lay them end to end."""
     return _joined(list(load_each(blocks)))
 
 
 def _take(blocks: list[Block], index: np.ndarray) -> np.ndarray:
-    return _stack(blocks)[index]
+    return stack(blocks)[index]
 
 
 def _route(blocks: list[Block], positions: np.ndarray | range) -> Routed:
-    return positions, _stack(blocks)
+    return positions, stack(blocks)

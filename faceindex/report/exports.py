@@ -1,7 +1,9 @@
 """Export tables for other tools: as Parquet, as CSV, and as records for JSON."""
 
 import codecs
+import itertools
 import math
+from collections.abc import Iterator
 from typing import IO, Any
 
 import pyarrow as pa
@@ -12,15 +14,29 @@ import pyarrow.parquet as pq
 from faceindex.system.paths import open_output
 
 _FORMULA_START = r"^([=+\-@\t\r'])"
+_SPREADSHEET_ROWS = 1 << 20  # Excel opens no more, so only so many decide on a byte order mark.
 
 
 def write_output(location: str, table: pa.Table) -> None:
     """Write a table as CSV if its name says so, and otherwise as Parquet."""
+    write_output_in_parts(location, iter([table]))
+
+
+def write_output_in_parts(location: str, parts: Iterator[pa.Table]) -> None:
+    """Do the same for a table that is too large to hold. There must be at least one part."""
+    opening = [next(parts)]
+    while sum(map(len, opening)) < _SPREADSHEET_ROWS and (part := next(parts, None)) is not None:
+        opening.append(part)
+    first = pa.concat_tables(opening)
     with open_output(location) as file:
         if location.lower().endswith(".csv"):
-            _write_csv(file, table)
-        else:
-            pq.write_table(table, file, write_page_checksum=True)
+            _write_csv(file, first, is_first=True)
+            for part in parts:
+                _write_csv(file, part, is_first=False)
+            return
+        with pq.ParquetWriter(file, first.schema, write_page_checksum=True) as writer:
+            for part in itertools.chain([first], parts):
+                writer.write_table(part)
 
 
 def escape_formulas(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -55,13 +71,14 @@ def _for_json(value: object) -> object:
     return str(value)
 
 
-def _write_csv(file: IO[bytes], table: pa.Table) -> None:
+def _write_csv(file: IO[bytes], table: pa.Table, is_first: bool) -> None:
     header = escape_formulas(pa.chunked_array([table.column_names]))
     columns = [_for_csv(column) for column in table.columns]
     texts = [header, *(column for column in columns if column.type == pa.string())]
-    if not all(map(_is_ascii, texts)):
+    if is_first and not all(map(_is_ascii, texts)):
         file.write(codecs.BOM_UTF8)  # Or Excel takes it for the system's own encoding.
-    pyarrow.csv.write_csv(pa.table(columns, header.to_pylist()), file)
+    options = pyarrow.csv.WriteOptions(include_header=is_first)
+    pyarrow.csv.write_csv(pa.table(columns, header.to_pylist()), file, options)
 
 
 def _is_ascii(column: pa.ChunkedArray) -> bool:
@@ -72,5 +89,7 @@ def _for_csv(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Return numbers, flags and dates as they are, and all else as safe text, since CSV has no lists."""
     if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
         return column
+    if column.type == pa.string():
+        return escape_formulas(column)
     texts = [None if value is None else str(value) for value in column.to_pylist()]
     return escape_formulas(pa.chunked_array([texts], pa.string()))

@@ -221,6 +221,20 @@ class Reviewing:
 
 
 @dataclass(frozen=True)
+class Neighbours:
+    """How neighbours are found"""
+
+    search: str = choice("auto", ("auto", "exact", "cells"), "exactly, or in cells, as suits many faces")
+
+
+@dataclass(frozen=True)
+class Regrouping:
+    """On a large index"""
+
+    afresh: bool = flag("search every face, and not only those that came since the last grouping")
+
+
+@dataclass(frozen=True)
 class Renaming:
     """In place of a table"""
 

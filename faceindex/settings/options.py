@@ -12,10 +12,12 @@ from faceindex.settings.groups import (
     Erasing,
     Exporting,
     Filter,
+    Neighbours,
     Networks,
     Objecting,
     Protocol,
     Recipe,
+    Regrouping,
     Renaming,
     Reviewing,
     Scanning,
@@ -137,6 +139,8 @@ class AuditOptions(ClusterOptions):
 class GroupOptions(ClusterOptions):
     reviewing: Reviewing = Reviewing()
     filter: Filter = Filter()
+    neighbours: Neighbours = Neighbours()
+    regrouping: Regrouping = Regrouping()
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import adjusted_rand_score
 
-from faceindex.curation.linkage import LEFT_OUT, Faces, Rule, link
+from faceindex.curation.grouping.along_edges import link
+from faceindex.curation.grouping.linkage import LEFT_OUT, Linkage, Rule, Sightings, Totals
 from faceindex.judging.blur import POOR
 from tests.support import clusters
 
@@ -18,12 +19,15 @@ def linked(codes, reach, photos=None, blur=None):
     codes = np.asarray(codes, np.int8)
     photos = np.arange(len(codes)) if photos is None else np.asarray(photos)
     blur = np.zeros(len(codes)) if blur is None else np.asarray(blur, float)
-    faces = Faces(codes, photos, blur, blur > POOR)
+    alone = np.arange(len(codes))
+    totals = Totals.empty(*codes.shape)
+    totals.add(codes, blur, alone)
     apart = squared(codes)
-    left, right = np.nonzero((apart <= reach) & ~np.eye(len(codes), dtype=bool) & ~faces.is_poor)
+    left, right = np.nonzero((apart <= reach) & ~np.eye(len(codes), dtype=bool) & (blur <= POOR))
     order = np.argsort(apart[left, right], kind="stable")
     rule = Rule(middle=-0.5 * np.log(reach) - 0.4, spread=0.1, diameter=0.0, nearness=4.0, lasting_share=1.0)
-    return link(faces, left[order].astype(np.int32), right[order].astype(np.int32), rule, reach)[0]
+    linkage = Linkage(totals, Sightings.of(alone, photos), rule)
+    return link(linkage, left[order].astype(np.int32), right[order].astype(np.int32))
 
 
 def test_distinct_people_are_grouped_as_average_linkage_groups_them():

@@ -28,6 +28,10 @@ def _groups_found(grouping: Grouping) -> Iterator[str]:
     ]
     if grouping["left_out"]:
         rows.append(("too poor to group", f"{grouping['left_out']:,}"))
+    if grouping["search"] == "cells":
+        rows.append(("search", f"in cells, with a recall of {grouping['recall']:.1%} on a sample"))
+    if grouping["searched"] < grouping["faces"] // 2:
+        rows.append(("new since the last grouping", f"{grouping['searched']:,}"))
     yield from table_lines(rows, "<<")
     if not grouping["output"] and not grouping["report"]:
         yield "`faceindex serve` lets you name them. --output groups.csv lists them."

@@ -8,8 +8,9 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from faceindex.curation.graph.edges import Edges
+from faceindex.curation.graph.neighbours import neighbours
 from faceindex.curation.library import Library
-from faceindex.curation.neighbours import Edges, neighbours
 from faceindex.execution.graphs import task
 from faceindex.faces.descriptors import in_grey
 from faceindex.fitting.identities import first_rows
@@ -53,7 +54,7 @@ def _near_pairs(library: Library, rows: np.ndarray) -> tuple[np.ndarray, np.ndar
     """Return the pairs of these rows whose codes are very near, as (n, 2), and their squared distances."""
     share = _VECTOR_REACH if library.catalog.snapshot.vector_length else _FACE_REACH
     reach = share * library.strangers.squared(0)
-    parts = neighbours(library.runner, library.codes, rows, rows, _CANDIDATES, reach)
+    parts = neighbours(library.runner, library.codes, rows, rows, _CANDIDATES, reach).parts
     edges = library.runner.run(task(Edges.join, parts))
     unordered = np.sort(np.column_stack([edges.probes, edges.neighbours]), axis=1)
     pairs, first_edges = np.unique(unordered, axis=0, return_index=True)

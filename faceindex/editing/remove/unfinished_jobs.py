@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from faceindex.editing.remove.identifiers import Identifiers
 from faceindex.editing.remove.table_search import search_tables
+from faceindex.store import scratch
 from faceindex.store.commits.transaction import job_tag
 from faceindex.store.objects import CATALOGS, REJECTS, WORK, Store, parse_name
 from faceindex.store.snapshot import Snapshot
@@ -28,8 +29,8 @@ class StagedFiles:
         return cls({name: parts.job for name, parts in parsed.items() if parts})
 
     def hold_data(self) -> bool:
-        """Say whether there is anything but markers."""
-        return any(not name.endswith(_MARKER_SUFFIX) for name in self.job_of)
+        """Say whether there is anything but markers, and the steps of a `group` or an `audit`."""
+        return any(not name.endswith((_MARKER_SUFFIX, scratch.SUFFIX)) for name in self.job_of)
 
     def tables(self) -> list[str]:
         """List the files that can name a person."""

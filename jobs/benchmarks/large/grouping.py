@@ -4,7 +4,7 @@ import numpy as np
 import zarr
 
 import faceindex
-from faceindex.curation.group import NEIGHBOURS
+from faceindex.curation.grouping.linkage import NEIGHBOURS
 from jobs.benchmarks.common import command, faiss_flat, fastest_search, made, scratch, versus
 from jobs.benchmarks.large.millions import CLUSTER
 from jobs.benchmarks.libraries import SHOTS, stored_codes

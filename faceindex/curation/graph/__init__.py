@@ -1,0 +1,2 @@
+"""The graph of nearest neighbours that `group` and `audit` go by. Start at `neighbours.py`.
+It is exact where that is affordable, and is otherwise found in cells."""

@@ -1,0 +1,103 @@
+"""The faces of each group in order, the most typical first, and the table of them."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from faceindex.curation.graph.regions import region_rows
+from faceindex.curation.grouping.linkage import Totals
+from faceindex.curation.groups import NO_GROUP, Groups
+from faceindex.curation.library import Library
+from faceindex.execution.graphs import task
+from faceindex.execution.rows import Block, by_subject, load
+from faceindex.execution.tables import ROW_NUMBER, Tables, join
+from faceindex.workspace.catalog import Catalog
+
+_SPREAD_ROWS = 16_384
+_POSITION = "position"
+_SCHEMA = pa.schema({"id": pa.string(), "group": pa.int32(), "suggestion": pa.string()})
+
+
+def typical_first(library: Library, groups: Groups) -> np.ndarray:
+    """Return the faces' positions: group by group, the nearest to its mean first, and the left out last."""
+    numbers = groups.numbers
+    sizes = groups.sizes
+    is_ranked = sizes > 1
+    is_ranked[NO_GROUP] = False
+    ranked = np.flatnonzero(is_ranked[numbers]).astype(np.int32)
+    parts = []
+    if len(ranked):
+        shares = [ranked[share] for share in by_subject(numbers[ranked], region_rows(library.codes.width))]
+        blocks = library.codes.regroup([groups.rows[share] for share in shares]).blocks
+        tasks = [
+            task(_nearest_first, block, numbers[share], ~library.is_poor[groups.rows[share]])
+            for block, share in zip(blocks, shares, strict=True)
+        ]
+        parts = [share[order] for share, order in zip(shares, library.runner.run(tasks), strict=True)]
+    # Single faces have their numbers in the order in which they come.
+    single = np.flatnonzero(~is_ranked[numbers] & (numbers != NO_GROUP))
+    return np.concatenate([*parts, single, np.flatnonzero(numbers == NO_GROUP)], dtype=np.int32)
+
+
+def table_parts(catalog: Catalog, groups: Groups, order: np.ndarray) -> Iterator[pa.Table]:
+    """Give a row for each face, in this order and a part at a time. The workers sort the ids."""
+    if not len(order):
+        yield _SCHEMA.empty_table()
+        return
+    examples = groups.suggested[groups.suggested >= 0]
+    names = catalog.values_at(examples.tolist(), "subject")
+    suggestions = pa.array([names[row] for row in examples.tolist()], pa.string())
+    suggestion_of = np.where(groups.suggested >= 0, np.cumsum(groups.suggested >= 0) - 1, -1)
+
+    start = 0
+    for ids in _ids_in_order(catalog, groups.rows[order]):
+        numbers = groups.numbers[order[start : start + len(ids)]]
+        start += len(ids)
+        suggested = suggestion_of[numbers]
+        columns = [
+            ids,
+            pa.array(numbers, mask=numbers == NO_GROUP),
+            suggestions.take(pa.array(suggested, mask=suggested < 0)),
+        ]
+        yield pa.table(columns, schema=_SCHEMA)
+
+
+def _nearest_first(codes: np.ndarray, numbers: np.ndarray, is_good: np.ndarray) -> np.ndarray:
+    """Order the faces of whole groups by number, and then by distance from the mean of the good ones."""
+    own = numbers - numbers[0]
+    totals = Totals.empty(own[-1] + 1, codes.shape[1])
+    totals.add(codes[is_good], np.zeros(is_good.sum()), own[is_good])
+    squared = np.empty(len(codes), np.float32)
+    for start in range(0, len(codes), _SPREAD_ROWS):
+        rows = slice(start, start + _SPREAD_ROWS)
+        sizes = totals.sizes[own[rows], None].astype(np.float32)
+        offsets = codes[rows] - totals.sums[own[rows]].astype(np.float32) / sizes
+        squared[rows] = np.vecdot(offsets, offsets)
+    return np.lexsort((squared, own)).astype(np.int32)
+
+
+def _ids_in_order(catalog: Catalog, rows: np.ndarray) -> Iterator[pa.ChunkedArray]:
+    positions = np.full(catalog.snapshot.images, -1, np.int32)
+    positions[rows] = np.arange(len(rows), dtype=np.int32)
+    stored = catalog.tables(["id"])
+    blocks: list[Block] = [
+        partial(_with_positions, read, positions[start : start + size], len(rows))
+        for read, start, size in zip(stored.blocks, catalog.snapshot.starts, stored.sizes, strict=False)
+    ]
+    shares = catalog.runner.keep(join(_sorted_ids, _POSITION, [Tables(blocks, stored.sizes)]))
+    del blocks, positions
+    for share in shares:
+        yield catalog.runner.run(share)
+
+
+def _with_positions(block: Block, positions: np.ndarray, count: int) -> pa.Table:
+    """Return a segment's wanted ids. Their positions are stretched to fill 64 bits, as a join's keys do."""
+    is_wanted = positions >= 0
+    keys = positions[is_wanted].astype(np.uint64) * np.uint64((2**64 - 1) // count)
+    return load(block).filter(is_wanted).drop_columns(ROW_NUMBER).append_column(_POSITION, pa.array(keys))
+
+
+def _sorted_ids(table: pa.Table) -> pa.ChunkedArray:
+    return table.sort_by(_POSITION)["id"]
