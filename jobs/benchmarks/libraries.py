@@ -132,3 +132,13 @@ def indexes(count):
     if DATA:
         with made(f"lfw-{count}", make) as folder:
             yield from ((f"LFW, {length} dimensions", folder / preset) for length, preset in presets.items())
+
+
+def bcubed(people, groups):
+    """Precision, recall and F, each averaged over the faces."""
+    people, groups = (np.unique(each, return_inverse=True)[1] for each in (people, groups))
+    _, cells, both = np.unique(
+        people.astype(np.int64) * len(groups) + groups, return_inverse=True, return_counts=True
+    )
+    precision, recall = (np.mean(both[cells] / np.bincount(each)[each]) for each in (groups, people))
+    return precision, recall, 2 * precision * recall / (precision + recall)

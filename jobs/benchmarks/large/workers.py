@@ -65,7 +65,7 @@ def default_preset(folder, count):
 
 def grouping(folder, count):
     with unlabelled(count) as index:
-        job = on_workers("group", index, "--output", folder / "groups.parquet")
+        job = on_workers("group", index, "--afresh", "--output", folder / "groups.parquet")
         sweep(f"group, {count:,} vectors", job)
 
 

@@ -11,38 +11,50 @@ import pyarrow.parquet as pq
 from sklearn.cluster import DBSCAN, AgglomerativeClustering
 
 import faceindex
+from faceindex.curation.graph import cells, regions
 from jobs.benchmarks.common import LFW_CROP, scratch
+from jobs.benchmarks.libraries import bcubed
 from jobs.benchmarks.networks import NETWORKS
 from jobs.benchmarks.photos.judging import embed_once
 
 PRESETS = {"deep": NETWORKS, "default": {"crop": LFW_CROP}}
 
 
-def bcubed(people, groups):
-    """Precision, recall and F, each averaged over the faces."""
-    people, groups = (np.unique(each, return_inverse=True)[1] for each in (people, groups))
-    _, cells, both = np.unique(people * len(groups) + groups, return_inverse=True, return_counts=True)
-    precision, recall = (np.mean(both[cells] / np.bincount(each)[each]) for each in (groups, people))
-    return precision, recall, 2 * precision * recall / (precision + recall)
+def people_and_groups(url, **options):
+    output = url.with_name("groups.parquet")
+    summary = faceindex.group(url, output=output, **options)
+    table = pq.read_table(output)
+    people = np.array([path.split("/")[0] for path in table["id"].to_pylist()])
+    groups = table["group"].fill_null(0).to_numpy().copy()
+    is_left_out = groups == 0
+    groups[is_left_out] = groups.max() + 1 + np.arange(is_left_out.sum())  # Each is alone.
+    return people, groups, summary
+
+
+def in_cells(url):
+    """As they come, LFW makes three cells. The small ones are as many as three million faces make."""
+    for cell_rows, region_rows in ((cells.CELL_ROWS, regions.REGION_ROWS), (4, 64)):
+        with (
+            mock.patch.object(cells, "CELL_ROWS", cell_rows),
+            mock.patch.object(regions, "REGION_ROWS", region_rows),
+        ):
+            people, groups, summary = people_and_groups(url, search="cells")
+        scores = "precision {:.3f}, recall {:.3f}, F {:.3f}".format(*bcubed(people, groups))
+        print(f"    in cells of {cell_rows}: {scores}; its own recall {summary['recall']}", flush=True)
 
 
 def grouping(data, folder, name):
     index = faceindex.build(data / "lfw", folder / name, unlabelled="*", **PRESETS[name])
     start = time.perf_counter()
-    faceindex.group(folder / name, output=folder / "groups.parquet")
+    people, groups, _ = people_and_groups(folder / name)
     seconds = time.perf_counter() - start
-    table = pq.read_table(folder / "groups.parquet")
-    people = np.array([path.split("/")[0] for path in table["id"].to_pylist()])
-    groups = table["group"].fill_null(0).to_numpy().copy()
-    groups[groups == 0] = (
-        groups.max() + 1 + np.arange((groups == 0).sum())
-    )  # A face that is left out is alone.
     grouped = np.bincount(groups)[groups] > 1
     commonest = sum(np.unique(people[groups == g], return_counts=True)[1].max() for g in set(groups[grouped]))
     print(
         "  {}: precision {:.3f}, recall {:.3f}, F {:.3f}; ".format(name, *bcubed(people, groups))
         + f"{grouped.sum():,} faces in groups, {commonest / grouped.sum():.1%} pure; {seconds:.1f} s"
     )
+    in_cells(folder / name)
     if name == "deep":
         features = index.descriptors.compute()
         people = [path.split("/")[0] for path in index.catalog["id"].to_pylist()]
