@@ -1,9 +1,12 @@
 """Local paths and URLs, taken literally: `*`, `[1]`, `#` and `%` are ordinary characters."""
 
+import contextlib
+import errno
 import io
 import os
 import posixpath
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -13,10 +16,13 @@ lazy from fsspec.config import conf
 lazy from fsspec.implementations.local import make_path_posix
 
 from faceindex.errors import InputError
+from faceindex.system.whole_files import private, whole_file
 
 Location = str | os.PathLike[str]
 IN_MEMORY = "python://"  # Stands for the address of data that was given in Python.
 REQUESTS = 48  # In flight at once, for each caller. S3 takes 30 ms for one, and its client 1 ms.
+_FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_STREAMS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
 
 
 # Parameters of a URL's query that grant access, and those that S3, Google and Azure put beside them.
@@ -148,14 +154,46 @@ def _check_writable(path: Path) -> None:
         raise InputError(f"cannot write {path}: {nearest} is not writable")
 
 
-def open_output(location: Location) -> IO[bytes]:
-    """Open one of the user's output files, making its folder. A new one is for its owner alone."""
+@contextlib.contextmanager
+def open_output(location: Location) -> Iterator[IO[bytes]]:
+    """Open one of the user's output files, making its folder. A new one is for its owner alone.
+
+    What was there stays, unless the block ends well.
+    """
     url = absolute(location)
-    if is_remote(url):
-        system, path = filesystem(url)
-        return system.open(path, "wb")
-    os.makedirs(os.path.dirname(url), exist_ok=True)
-    return open(url, "wb", opener=lambda name, flags: os.open(name, flags, 0o600))
+    try:
+        with _remote_output(url) if is_remote(url) else _local_output(url) as file:
+            yield file
+    except OSError as error:
+        if error.errno in _FULL_DISK:
+            error.filename = url  # A failed write names no file.
+        raise
+
+
+def _local_output(path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+    target = os.path.realpath(path)  # The user's link stays, and leads to the new file.
+    if path.startswith(_STREAMS) or (os.path.exists(target) and not _is_replaceable(target)):
+        return open(path, "wb", opener=private)
+    return whole_file(target)
+
+
+def _is_replaceable(path: str) -> bool:
+    """Say whether another file can take this one's name, as none can a pipe's or a mounted file's."""
+    return os.path.isfile(path) and not os.path.ismount(path) and os.access(os.path.dirname(path), os.W_OK)
+
+
+@contextlib.contextmanager
+def _remote_output(url: str) -> Iterator[IO[bytes]]:
+    system, path = filesystem(url)
+    file = system.open(path, "wb")
+    try:
+        yield file
+    except BaseException:
+        with contextlib.suppress(Exception):  # The first error is the cause.
+            file.closed = True  # To close it would publish what it has.
+            file.discard()
+        raise
+    file.close()
 
 
 def write_bytes(location: Location, data: bytes) -> None:

@@ -3,16 +3,12 @@
 import contextlib
 import os
 import posixpath
-import stat
-import tempfile
 from typing import Literal
 
 from faceindex.errors import InputError
 from faceindex.sources.files import lasting_reason
 from faceindex.system.paths import filesystem, is_remote, read_bytes
-
-_OWNER_ONLY = 0o600
-_READ_AND_WRITE = 0o666
+from faceindex.system.whole_files import whole_file
 
 
 def read_if_there(url: str) -> bytes | None:
@@ -60,35 +56,7 @@ def put(url: str, data: bytes, like: str | None = None) -> None:
         system.pipe_file(path, data)  # An open file would publish what it had when an error came.
         return
     try:
-        _put_on_disk(url, data, like)
+        with whole_file(url, like) as file:  # Whatever a link there leads to is never written.
+            file.write(data)
     except OSError as error:
         raise OSError(f"cannot write {url}: {error.strerror or error}") from error
-
-
-def _put_on_disk(path: str, data: bytes, like: str | None) -> None:
-    folder = os.path.dirname(path)
-    os.makedirs(folder, exist_ok=True)
-    is_replacing = os.path.exists(path)
-    descriptor, scratch = tempfile.mkstemp(".part", ".faceindex-", folder)  # Hidden, and its owner's alone.
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-            if is_replacing or like:  # A power cut must not leave an empty file in a sidecar's place.
-                file.flush()
-                os.fsync(descriptor)
-        if model := path if is_replacing else like:
-            _copy_access(model, scratch)
-        os.replace(scratch, path)  # A link is replaced, so whatever it leads to is never written.
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(scratch)
-
-
-def _copy_access(model: str, path: str) -> None:
-    """Let the same users read a file as can read the model, as far as the disk and our rights allow."""
-    with contextlib.suppress(OSError):
-        status = os.stat(model)
-        os.chmod(path, stat.S_IMODE(status.st_mode) & _READ_AND_WRITE | _OWNER_ONLY)
-        if os.name == "posix":
-            os.chown(path, -1, status.st_gid)
-            os.chown(path, status.st_uid, -1)
