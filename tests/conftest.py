@@ -12,6 +12,7 @@ from hypothesis import settings
 
 from faceindex.kernels.choice import available, chosen_tile
 from faceindex.store.objects import Store
+from tests.buckets import UnorderedListing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -66,7 +67,7 @@ def s3_server():
         server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
         server.start()
         patch.setenv("AWS_ENDPOINT_URL", "http://{}:{}".format(*server.get_host_and_port()))
-        yield
+        yield server
         server.stop()
 
 
@@ -78,6 +79,14 @@ def s3(s3_server):
     bucket = uuid.uuid4().hex
     s3fs.S3FileSystem().mkdir(bucket)
     return f"s3://{bucket}/prefix"
+
+
+@pytest.fixture
+def directory_bucket(s3, s3_server, monkeypatch):
+    """The prefix `s3`, on a server that now lists as S3's directory buckets do."""
+    server = s3_server._server
+    monkeypatch.setattr(server, "app", UnorderedListing(server.app))
+    return s3
 
 
 @pytest.fixture(scope="session")

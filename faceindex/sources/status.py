@@ -1,8 +1,10 @@
 """Find the size and the version of files, with as few requests as a server allows."""
 
+import math
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from faceindex.sources.files import is_web, lasting_reason
@@ -23,6 +25,10 @@ class Status(NamedTuple):
 
 
 MISSING = Status("missing", 0)
+
+
+class UnorderedError(OSError):
+    """A bucket does not list in order from a given name, as S3's directory buckets do not."""
 
 
 def disk_status(info: os.stat_result, suffix: str = "") -> Status:
@@ -74,11 +80,7 @@ def _list_siblings(urls: list[str]) -> dict[str, Status]:
     system, path = filesystem(folder)
     try:
         if is_s3(folder):
-            just_before = min(names)[:-1]
-            most = _KEYS_A_FILE * len(urls)
-            listed, has_more = list_objects(folder, just_before, last_reached, most, flat=True)
-            if has_more:
-                last_reached = max(listed, default="")
+            listed, last_reached = _list_around(folder, names)
         else:
             infos = system.ls(path, detail=True)
             listed = {info["name"].rpartition("/")[2]: remote_status(info) for info in infos}
@@ -86,33 +88,89 @@ def _list_siblings(urls: list[str]) -> dict[str, Status]:
         listed = {}
     except PermissionError:
         return {}  # A policy may allow reading and not listing.
-    return {f"{folder}/{name}": listed.get(name, MISSING) for name in names if name <= last_reached}
+    known = (name for name in names if name in listed or name <= last_reached)
+    return {f"{folder}/{name}": listed.get(name, MISSING) for name in known}
 
 
-def list_objects(
+def _list_around(folder: str, names: list[str]) -> tuple[dict[str, Status], str]:
+    """List an S3 folder about these names. Also return the name up to which no file can have been missed."""
+    most = _KEYS_A_FILE * len(names)
+    just_before = min(names)[:-1]
+    try:
+        listed, has_more = list_in_order(folder, just_before, max(names), most, flat=True)
+    except UnorderedError:
+        listed, has_more = list_in_any_order(folder, most, flat=True)
+        return listed, "" if has_more else max(names)
+    return listed, max(listed, default="") if has_more else max(names)
+
+
+def list_in_order(
     folder: str, after: str, until: str | None, most: float, flat: bool = False
 ) -> tuple[dict[str, Status], bool]:
     """List about `most` objects below an S3 folder whose names lie in a range, and say if it has more.
 
-    With `flat`, subfolders are not entered.
+    With `flat`, subfolders are not entered. Raises UnorderedError for a bucket that cannot do this.
     """
+    found: dict[str, Status] = {}
+    last = after
+    try:
+        for page in _pages(folder, most, flat, after):
+            if any(earlier >= later for earlier, later in pairwise([last, *page.files])):
+                raise UnorderedError(f"{folder} does not list its objects in order")
+            last = max(page.files, default=last)
+            if until is not None and last > until:
+                return found | {name: status for name, status in page.files.items() if name <= until}, False
+            found |= page.files
+    except FileNotFoundError, PermissionError, UnorderedError:
+        raise
+    except OSError as error:  # Servers word the refusal of `StartAfter` differently.
+        raise UnorderedError(*error.args) from error
+    return found, page.has_more
+
+
+def list_in_any_order(folder: str, most: float, flat: bool = False) -> tuple[dict[str, Status], bool]:
+    """List about `most` objects below an S3 folder, and say if it has more."""
+    found: dict[str, Status] = {}
+    for page in _pages(folder, most, flat):
+        found |= page.files
+    return found, page.has_more
+
+
+def list_children(folder: str) -> dict[str, Status | None]:
+    """List an S3 folder's own objects, and its subfolders. Those end in a slash, and have no status."""
+    children: dict[str, Status | None] = {}
+    for page in _pages(folder, math.inf, flat=True):
+        children |= page.files
+        children |= dict.fromkeys(page.subfolders)
+    return children
+
+
+class _Page(NamedTuple):
+    files: dict[str, Status]  # In the server's order.
+    subfolders: list[str]
+    has_more: bool
+
+
+def _pages(folder: str, most: float, flat: bool, after: str | None = None) -> Iterator[_Page]:
+    """Give a listing's pages, at least one, until they have held `most` names."""
     system, path = filesystem(folder)
     bucket, _, prefix = f"{path}/".partition("/")
-    request = {"Bucket": bucket, "Prefix": prefix, "StartAfter": prefix + after}
+    request = {"Bucket": bucket, "Prefix": prefix, "MaxKeys": int(min(most, _PAGE_KEYS))}
+    if after is not None:
+        request["StartAfter"] = prefix + after
     if flat:
         request["Delimiter"] = "/"
-    found: dict[str, Status] = {}
     seen = 0
-    while seen < most:
-        page = system.call_s3("list_objects_v2", MaxKeys=int(min(most, _PAGE_KEYS)), **request)
-        objects = page.get("Contents", ())
-        for item in objects:
-            name = item["Key"][len(prefix) :]
-            if until is not None and name > until:
-                return found, False
-            found[name] = remote_status({"size": item["Size"], "ETag": item.get("ETag")})
-        if not page.get("IsTruncated"):
-            return found, False
-        seen += len(objects) + len(page.get("CommonPrefixes", ()))
-        request["ContinuationToken"] = page["NextContinuationToken"]
-    return found, True
+    while True:
+        answer = system.call_s3("list_objects_v2", **request)
+        files = {
+            item["Key"][len(prefix) :]: remote_status({"size": item["Size"], "ETag": item.get("ETag")})
+            for item in answer.get("Contents", ())
+        }
+        subfolders = [item["Prefix"][len(prefix) :] for item in answer.get("CommonPrefixes", ())]
+        has_more = bool(answer.get("IsTruncated"))
+        yield _Page(files, subfolders, has_more)
+        seen += len(files) + len(subfolders)
+        if not has_more or seen >= most:
+            return
+        request["ContinuationToken"] = answer["NextContinuationToken"]

@@ -1,5 +1,6 @@
 """Walk a folder a part at a time, so that many workers can share it."""
 
+import contextlib
 import os
 import stat
 from collections.abc import Callable, Sequence
@@ -10,7 +11,16 @@ from typing import NamedTuple
 from faceindex.errors import InputError
 from faceindex.schema import MOUNTED
 from faceindex.sources.files import LASTING_ERRORS
-from faceindex.sources.status import MISSING, Status, disk_status, list_objects, remote_status
+from faceindex.sources.folders.unordered import Keys, walk_keys
+from faceindex.sources.status import (
+    MISSING,
+    Status,
+    UnorderedError,
+    disk_status,
+    list_in_any_order,
+    list_in_order,
+    remote_status,
+)
 from faceindex.system.paths import absolute, filesystem, is_remote, is_s3
 
 type NameTest = Callable[[str], bool]
@@ -35,7 +45,7 @@ class Children(NamedTuple):
     names: list[str]
 
 
-type FolderSpan = KeyRange | Children
+type FolderSpan = KeyRange | Keys | Children
 
 
 @dataclass
@@ -58,13 +68,13 @@ def walk(
     Subfolders whose name is not wanted are left out. On a disk, one whose path is excluded is not opened.
     """
     if not is_remote(url):
-        assert not isinstance(span, KeyRange)
+        assert not isinstance(span, KeyRange | Keys)
         try:
             return _DiskWalk(url, span, is_wanted, is_excluded).run(most)
         except PermissionError as error:
             raise InputError(f"cannot list {url}: permission denied") from error
     assert not isinstance(span, Children)
-    walked = _walk_s3(url, span or KeyRange(), most) if is_s3(url) else _walk_remote(url)
+    walked = _walk_s3(url, span, most) if is_s3(url) else _walk_remote(url)
     walked.found = {
         path: status
         for path, status in walked.found.items()
@@ -81,8 +91,21 @@ def _walk_remote(url: str) -> Walked:
     )
 
 
-def _walk_s3(url: str, span: KeyRange, most: float) -> Walked:
-    found, has_more = list_objects(url, span.after, span.until, most)
+def _walk_s3(url: str, span: KeyRange | Keys | None, most: float) -> Walked:
+    if isinstance(span, KeyRange):
+        return _walk_range(url, span, most)
+    if isinstance(span, Keys):
+        return Walked(*walk_keys(url, span, most))
+    with contextlib.suppress(UnorderedError):
+        return _walk_range(url, KeyRange(), most)
+    found, has_more = list_in_any_order(url, most)
+    return (
+        Walked(*walk_keys(url, Keys([("", None)]), most)) if has_more else Walked(dict(sorted(found.items())))
+    )
+
+
+def _walk_range(url: str, span: KeyRange, most: float) -> Walked:
+    found, has_more = list_in_order(url, span.after, span.until, most)
     if not has_more:
         return Walked(found)
     return Walked(found, _ranges_after(list(found), span.until), expected=len(found))
