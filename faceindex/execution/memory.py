@@ -14,7 +14,7 @@ def peak_bytes(solver: str, rows: int, width: int, count: int) -> float:
     """Return the most that one worker holds while it finds `count` principal axes."""
     side = min(rows, width)
     if solver == "svd":
-        work = 64 * min(rows, 2 * width) * width
+        work = (32 if uses_lanczos(side, count) else 64) * side * width
     elif solver != "covariance":
         work = 144 * width * block_width(count)
     elif uses_lanczos(side, count):

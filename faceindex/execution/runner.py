@@ -15,7 +15,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, overload
 
-import dask
 from dask.delayed import Delayed
 from dask.typing import Key
 lazy from distributed import Client
@@ -27,7 +26,6 @@ from faceindex.system.machine import usable_cores
 
 _ENDING_SECONDS = 5
 _COUNTED_ROWS = 100_000  # A pass over fewer ends before anyone asks how far it is.
-_DEFAULT_SCHEDULER_LOCK = threading.Lock()
 
 
 @dataclass
@@ -121,15 +119,6 @@ class Runner:
         """Refuse the job unless every worker can see these paths, now and when it joins."""
         if isinstance(self.backend, OnCluster) and self.backend.inspector:
             self.backend.inspector.require(paths)
-
-    @contextlib.contextmanager
-    def as_default(self) -> Iterator[None]:
-        """Make other libraries compute here. The setting is process-wide, so callers take turns."""
-        if self.backend.scheduler is None:
-            yield
-            return
-        with _DEFAULT_SCHEDULER_LOCK, dask.config.set(scheduler=self.backend.scheduler):
-            yield
 
     def side_by_side[Item, Result](
         self, job: Callable[[Item], Result], items: Iterable[Item], label: str, unit: str, most: int = 5

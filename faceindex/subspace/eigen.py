@@ -109,9 +109,9 @@ def _block_lanczos(matrix: np.ndarray, count: int) -> Eigenpairs | None:
             own = slice(start, start + step)
             recent = slice(max(start - step, 0), start + step)
             # The noise gives new directions where the matrix's rank has run out.
-            block = _orthonormal_rows(block + noise * random.standard_normal(block.shape))
+            block = orthonormal_rows(block + noise * random.standard_normal(block.shape))
             block -= (block @ basis[:start].T) @ basis[:start]
-            basis[own] = _orthonormal_rows(block)
+            basis[own] = orthonormal_rows(block)
             block = basis[own] @ matrix
             projected[own, recent] = block @ basis[recent].T
             block -= projected[own, recent] @ basis[recent]
@@ -124,6 +124,6 @@ def _block_lanczos(matrix: np.ndarray, count: int) -> Eigenpairs | None:
             return Eigenpairs(values, basis[:known].T @ rotation)
 
 
-def _orthonormal_rows(rows: np.ndarray) -> np.ndarray:
+def orthonormal_rows(rows: np.ndarray) -> np.ndarray:
     columns, _ = np.linalg.qr(rows.T)
     return columns.T

@@ -7,19 +7,22 @@ import signal
 import dask
 import numpy as np
 import pytest
+from distributed import get_task_stream
 from tornado.iostream import SSLIOStream
 
 import faceindex
 from faceindex.execution import cluster, tls
 from faceindex.imaging.synthetic import draw_faces
 from faceindex.settings.groups import Cluster
-from tests.support import QUICK, clusters, files, group, photos
+from faceindex.system.paths import write_bytes
+from tests.support import QUICK, clusters, face, files, group, photos, rows, save
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def two_workers():
+def two_workers(s3_server):
+    """They start after the server, so that they inherit its address."""
     with cluster.start(Cluster(workers=2), 0, ()) as runner:
         yield runner.client
 
@@ -34,7 +37,7 @@ def one_worker():
         yield runner.client
 
 
-@pytest.mark.parametrize("kind", ["covariance", "subspace", "vectors"])
+@pytest.mark.parametrize("kind", ["covariance", "subspace", "svd", "vectors"])
 def test_one_worker_and_two_write_identical_files(one_worker, two_workers, tmp_path, monkeypatch, kind):
     monkeypatch.setattr("faceindex.execution.rows._BLOCK_ROWS", 700)
     monkeypatch.setattr("faceindex.sources.kinds.PART_ROWS", 700)
@@ -50,6 +53,44 @@ def test_one_worker_and_two_write_identical_files(one_worker, two_workers, tmp_p
     faceindex.build(source, tmp_path / "one", client=one_worker, **options)
     faceindex.build(source, tmp_path / "two", client=two_workers, **options)
     assert files(tmp_path / "one") == files(tmp_path / "two")
+
+
+def curate(root, **where):
+    """Build an index of six people and three strangers, and curate it. Return what the commands say."""
+    photos(f"{root}/library", range(6), range(3))
+    save(f"{root}/library/p1/copy.png", face(0, 0))
+    for stranger in (20, 21, 22):
+        for shot in range(2):
+            save(f"{root}/library/unsorted/{stranger}-{shot}.png", face(stranger, shot))
+    write_bytes(f"{root}/labels.csv", b"id,subject\nunsorted/20-0.png,Ada\n")
+    index = f"{root}/index"
+    faceindex.build(f"{root}/library", index, unlabelled="unsorted/*", **QUICK, **where)
+    said = {
+        "group": faceindex.group(index, output=f"{root}/out/groups.csv", report=f"{root}/g.html", **where),
+        "audit": faceindex.audit(index, output=f"{root}/out/audit.csv", report=f"{root}/a.html", **where),
+        "label": faceindex.label(index, f"{root}/labels.csv", **where).changes,
+        "find": faceindex.find(index, subject="Ada", output=f"{root}/out/ada.csv"),
+    }
+    for form in ("xmp", "photos", "faces"):
+        said[form] = faceindex.export(index, f"{root}/{form}", as_=form, subject="Ada", **where)
+    return said
+
+
+def test_curating_on_s3_with_worker_processes_is_as_on_a_disk_with_threads(
+    two_workers, directory_bucket, tmp_path
+):
+    expected = curate(tmp_path)
+    with get_task_stream(two_workers) as stream:
+        said = curate(directory_bucket, client=two_workers)
+    assert len({task["worker"] for task in stream.data}) == 2
+    assert repr(said).replace(directory_bucket, str(tmp_path)) == repr(expected)
+    assert said["group"]["faces"] == 6 and said["audit"]["findings"]
+    assert said["find"][0]["id"] == "unsorted/20-0.png"
+    assert rows(f"{directory_bucket}/index") == rows(tmp_path / "index")
+    for folder in ("out", "xmp", "photos/Ada", "faces"):
+        written = files(f"{directory_bucket}/{folder}").values()
+        on_disk = [data.replace(directory_bucket.encode(), bytes(tmp_path)) for data in written]
+        assert on_disk and on_disk == list(files(tmp_path / folder).values())
 
 
 def test_a_worker_that_cannot_do_the_job_is_named(one_worker, tmp_path):

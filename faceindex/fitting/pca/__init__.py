@@ -1,6 +1,6 @@
 """Principal components of a tall matrix, out of core: the choice of a solver, and each solver's graphs.
 
-The maths is in `subspace.eigen` and `subspace.moments`.
+The maths is in `subspace.eigen`, `subspace.moments` and `subspace.singular`.
 """
 
 import numpy as np

@@ -2,13 +2,11 @@
 
 import math
 import threading
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
-lazy import dask.array as da
-lazy from dask_ml.decomposition import PCA
 
-from faceindex.execution.graphs import PASS_TASKS, Pass, batched, consecutive, shared, task, tree_reduce
+from faceindex.execution.graphs import Pass, batched, consecutive, shared, task, tree_reduce
 from faceindex.execution.memory import lanes_for
 from faceindex.execution.rows import Block, Rows, load, load_each, on_block
 from faceindex.execution.runner import Runner
@@ -16,8 +14,10 @@ from faceindex.kernels.products import MAX_GRAM_ROWS
 from faceindex.subspace import eigen, moments
 from faceindex.subspace.eigen import Eigenpairs, Pca
 from faceindex.subspace.linear import MID_GREY, weighted_sums
+lazy from faceindex.subspace import singular
 
 TASK_ROWS = 32_768  # Fixed, since the grouping of float sums shows in their last bits.
+_QR_TASKS = 16  # Fewer rows are still cut into so many tasks, where the merges allow.
 
 
 def _mean(runner: Runner, rows: Rows) -> np.ndarray:
@@ -122,40 +122,33 @@ def _finish_gram(mean: np.ndarray, pairs: Eigenpairs, axes: np.ndarray, rows: in
 
 
 def by_svd(runner: Runner, rows: Rows, count: int) -> Pca:
-    """Take the SVD of the centred rows, through a tall-skinny QR."""
-    if len(rows.blocks) <= PASS_TASKS:
-        return _by_dask_ml(runner, rows, count)
-    # Dask's own QR takes several tasks for each block, which would be too many.
+    """Take the SVD of the centred rows, through a tall-skinny QR whose triangles merge as a tree."""
     mean = _mean(runner, rows)
-    bundles = rows.bundles()
+    if len(rows) <= rows.width:  # A triangle would be larger than the rows.
+        return runner.run(task(_solve_wide, rows.blocks, mean, count))
+    bundles = rows.bundles(_qr_task_rows(rows))
     triangles = [task(_triangle, bundle.blocks, mean) for bundle in bundles]
-    solved = task(_solve_svd, tree_reduce(_triangle, triangles, fan_in=2), mean, len(rows), count)
+    merged = tree_reduce(singular.merge_triangles, triangles, fan_in=2)
+    solved = task(_solve_triangle, merged, mean, len(rows), count)
     return runner.run(solved, Pass("QR", triangles, [len(bundle) for bundle in bundles]))
 
 
-def _by_dask_ml(runner: Runner, rows: Rows, count: int) -> Pca:
-    floats = rows.map(partial(np.array, dtype=np.float64), rows.width)
-    chunks = [
-        da.from_delayed(block, (size, rows.width), np.float64)
-        for block, size in zip(floats.blocks, floats.sizes, strict=True)
-    ]
-    # `tsqr` reduces as a tree only if a chunk has twice as many rows as columns.
-    chunk_rows = max(2 * rows.width, rows.sizes[0])
-    matrix = da.concatenate(chunks).rechunk((chunk_rows, -1))
-    with runner.as_default():
-        fitted = PCA(count, svd_solver="full").fit(matrix)
-    return Pca.of(np.asarray(fitted.mean_), fitted.singular_values_**2, fitted.components_.T, len(rows))
+def _qr_task_rows(rows: Rows) -> int:
+    """Size the tasks by the data alone. A merge costs as much as d / 3 rows, so a task has many more."""
+    even_share = min(len(rows) // _QR_TASKS, TASK_ROWS)
+    return max(even_share, 2 * rows.width)
 
 
-def _triangle(blocks: list[Block], mean: np.ndarray | float = 0.0) -> np.ndarray:
-    """Reduce the centred blocks to a few rows that have the same scatter matrix."""
-    centred = (block - mean for block in load_each(blocks))
-    upper = next(centred)
-    for rows in centred:
-        upper = np.linalg.qr(np.vstack([upper, rows]), mode="r")
-    return upper
+def _triangle(blocks: list[Block], mean: np.ndarray) -> np.ndarray:
+    return singular.triangle_of(load_each(blocks), mean)
 
 
-def _solve_svd(triangle: np.ndarray, mean: np.ndarray, rows: int, count: int) -> Pca:
-    _, singular_values, axes = np.linalg.svd(triangle, full_matrices=False)
-    return Pca.of(mean, singular_values[:count] ** 2, axes[:count].T, rows)
+def _solve_triangle(triangle: np.ndarray, mean: np.ndarray, rows: int, count: int) -> Pca:
+    values, axes = singular.leading(singular.unpacked(triangle), count)
+    return Pca.of(mean, values**2, axes, rows)
+
+
+def _solve_wide(blocks: list[Block], mean: np.ndarray, count: int) -> Pca:
+    centred = np.concatenate(list(load_each(blocks))) - mean
+    values, axes = singular.leading(centred, count)
+    return Pca.of(mean, values**2, axes, len(centred))
