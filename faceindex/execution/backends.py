@@ -1,28 +1,34 @@
 """The three things that can run a graph: threads of our own, a cluster, or whatever Dask is set to use."""
 
 import collections
+import contextlib
 import graphlib
 import heapq
+import queue
 import threading
 import uuid
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
+lazy import asyncio
 
 import dask
 from dask.delayed import Delayed
 from dask.local import get_async
 from dask.typing import Key
 lazy from distributed import Client, Future, as_completed, futures_of
+lazy from tornado.platform.asyncio import BaseAsyncIOLoop
 
 from faceindex.execution.graphs import shared
 from faceindex.execution.progress import Advance, no_progress
 lazy from faceindex.execution.remote import Inspector
+lazy from faceindex.execution.vacancy import Vacancy
 
 type Wait = Callable[[], list[Any]]  # Blocks until a graph has run, and returns its tasks' results.
+_LOOK_SECONDS = 1  # While nothing ends, a job looks so often whether any worker is left.
 
 
 @dataclass(frozen=True)
@@ -54,10 +60,6 @@ def _end_of(part: Delayed) -> Delayed:
 
 
 class Backend(Protocol):
-    @property
-    def scheduler(self) -> object:
-        """The value of Dask's `scheduler` setting that sends other libraries' graphs here, or None."""
-
     def start(self, work: Work) -> Wait:
         """Hand a graph over. A cluster starts on it at once, and the others when they are waited for."""
 
@@ -67,8 +69,6 @@ class Backend(Protocol):
 
 class DaskDefault:
     """Dask's current scheduler, for arrays that the user has made with it. It shows no progress."""
-
-    scheduler = None
 
     def start(self, work: Work) -> Wait:
         return lambda: list(dask.compute(*work.tasks))
@@ -83,7 +83,7 @@ class OnThreads:
     def __init__(self, pool: futures.Executor, threads: int) -> None:
         self._pool = pool
         self._at_once = threads + 1  # With a task in the queue, no thread waits for the scheduler.
-        self.scheduler = partial(get_async, pool.submit, self._at_once)
+        self._scheduler = partial(get_async, pool.submit, self._at_once)
 
     def start(self, work: Work) -> Wait:
         if work.turns is None:
@@ -102,7 +102,7 @@ class OnThreads:
         # Dask's five callbacks are start, start_state, pretask, posttask and finish.
         callbacks = [(None, None, None, after_task, None)]
         return list(
-            dask.compute(*work.tasks, scheduler=self.scheduler, callbacks=callbacks, optimize_graph=False)
+            dask.compute(*work.tasks, scheduler=self._scheduler, callbacks=callbacks, optimize_graph=False)
         )
 
     def _run_in_turn(self, work: Work, turns: Mapping[Key, int]) -> list[Any]:
@@ -142,8 +142,8 @@ class OnCluster:
 
     def __init__(self, client: Client, inspector: Inspector | None = None) -> None:
         self.client = client
-        self.scheduler = client
         self.inspector = inspector
+        self._vacancy = Vacancy(client)
         self._futures: weakref.WeakSet[Future[object]] = weakref.WeakSet()
         self._lock = threading.Lock()
         self._stopped = False
@@ -185,7 +185,7 @@ class OnCluster:
     def _gather(
         self, wanted: list[Future[object]], sizes: dict[Future[object], int], advance: Advance
     ) -> list[Any]:
-        for future in as_completed(sizes, loop=self.client.loop):
+        for future in self._as_they_end(list(sizes)):
             failed = future.status != "finished"
             if self.inspector:  # An unfit worker is the likeliest cause of a failure, and the plainest.
                 self.inspector.check(patient=not failed)
@@ -194,7 +194,36 @@ class OnCluster:
             advance(sizes[future])
         if self.inspector:
             self.inspector.check()
-        return self.client.gather(wanted)
+        return self._fetch(wanted)
+
+    def _as_they_end(self, started: list[Future[object]]) -> Iterator[Future[object]]:
+        ended = as_completed(started, loop=self.client.loop)
+        for _ in started:
+            yield self._next_of(ended.queue)
+
+    def _fetch(self, wanted: list[Future[object]]) -> list[Any]:
+        """Fetch results. That too can wait for workers, since one that leaves takes its results along."""
+
+        async def gather() -> list[Any]:
+            return await self.client.gather(wanted, asynchronous=True)
+
+        event_loop = cast("BaseAsyncIOLoop", self.client.loop).asyncio_loop
+        fetching = asyncio.run_coroutine_threadsafe(gather(), event_loop)
+        fetched = queue.Queue[futures.Future[list[Any]]]()
+        fetching.add_done_callback(fetched.put)
+        try:
+            return self._next_of(fetched).result()
+        finally:
+            fetching.cancel()
+
+    def _next_of[Item](self, items: queue.Queue[Item]) -> Item:
+        """Wait for an item, for as long as the cluster has workers or may get some."""
+        while True:
+            with contextlib.suppress(queue.Empty):
+                item = items.get(timeout=_LOOK_SECONDS)
+                self._vacancy.end()
+                return item
+            self._vacancy.check()
 
 
 def _priority(turns: Mapping[Key, int], key: Key) -> int:

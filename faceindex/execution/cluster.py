@@ -7,6 +7,7 @@ import dask
 lazy import distributed
 lazy from distributed import KilledWorker
 lazy from distributed.client import FutureCancelledError
+lazy from distributed.scheduler import NoValidWorkerError, NoWorkerError
 
 from faceindex.errors import ClusterError, InputError
 from faceindex.execution import progress
@@ -17,7 +18,7 @@ from faceindex.kernels.blas import one_blas_thread
 from faceindex.settings.groups import Cluster, InProcess
 from faceindex.system.machine import usable_cores, usable_memory
 from faceindex.system.process import while_wanted
-lazy from faceindex.execution import local, remote
+lazy from faceindex.execution import local, remote, vacancy
 
 
 @contextlib.contextmanager
@@ -98,13 +99,16 @@ def _moved_to(runner: Runner, backend: OnCluster) -> Iterator[None]:
     """Run the rest of the job on a cluster, and take its tasks off however it ends."""
     workers = backend.client.scheduler_info(n_workers=-1)["workers"].values()
     runner.backend = backend
-    runner.workers = len(workers)
-    runner.threads = max(worker["nthreads"] for worker in workers)
-    runner.memory = min(worker["memory_limit"] or usable_memory() for worker in workers)
+    if workers:  # The last may have just left.
+        runner.workers = len(workers)
+        runner.threads = max(worker["nthreads"] for worker in workers)
+        runner.memory = min(worker["memory_limit"] or usable_memory() for worker in workers)
     try:
         yield
     except KilledWorker as error:
         raise ClusterError(f"workers keep dying in {error.task}: give each more memory") from error
+    except (NoWorkerError, NoValidWorkerError) as error:  # The scheduler gave up waiting before we did.
+        raise vacancy.no_worker(error.timeout) from error
     except FutureCancelledError as error:
         raise ClusterError("the scheduler was lost: run the command again to resume") from error
     finally:

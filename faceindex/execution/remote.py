@@ -16,11 +16,11 @@ from distributed.versions import VersionMismatchWarning
 
 from faceindex.errors import ClusterError
 from faceindex.execution import tls
+from faceindex.execution.vacancy import Vacancy, no_worker
 from faceindex.version import installed_version
 
 type _Versions = Mapping[str, Mapping[str, str]]  # What Dask reports of one process.
 _CONNECT_SECONDS = 10
-_WORKER_SECONDS = 600
 _CHECK_SECONDS = 1
 _FAULTS_SHOWN = 5
 
@@ -108,11 +108,12 @@ class Inspector:
 
     def _wait_for_worker(self) -> None:
         logging.getLogger("faceindex").warning("waiting for the scheduler to get a worker")
+        patience = Vacancy(self._client).patience
         idle_task = self._client.submit(int, pure=False)  # A task makes an adaptive cluster grow.
         try:
-            self._client.wait_for_workers(1, _WORKER_SECONDS)
+            self._client.wait_for_workers(1, patience)
         except TimeoutError:
-            raise ClusterError(f"the scheduler got no worker in {_WORKER_SECONDS} seconds") from None
+            raise no_worker(patience) from None
         finally:
             idle_task.cancel()
         self.check()

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -63,6 +64,48 @@ def test_a_late_worker_is_checked(small_cluster, tmp_path, monkeypatch, fault):
         else:
             monkeypatch.setattr(versions, "get_system_info", lambda: {"python": "3.99.0.final.0"})
         runner.run(task(int, 7))
+
+
+def lose_workers(client):
+    client.cluster.scale(0)
+    while client.nthreads():
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize("moment", ["at the start", "between stages", "before results are fetched"])
+@pytest.mark.parametrize("timer", ["ours", "the scheduler's"])
+def test_a_job_without_workers_waits_and_then_says_so(small_cluster, monkeypatch, moment, timer):
+    if timer == "ours":
+        monkeypatch.setattr("faceindex.execution.backends._LOOK_SECONDS", 0.01)
+        monkeypatch.setattr("faceindex.execution.vacancy._USUAL_SECONDS", 0.05)
+    else:
+        monkeypatch.setattr("faceindex.execution.backends._LOOK_SECONDS", 1000)
+        small_cluster.cluster.scheduler.no_workers_timeout = 0.05
+    if moment == "at the start":
+        lose_workers(small_cluster)
+    with (
+        pytest.raises(ClusterError, match=r"^the cluster has had no worker for 50\.00 ms: start some"),
+        cluster.start(Cluster(client=small_cluster), 0, ()) as runner,
+    ):
+        if moment == "between stages":
+            lose_workers(small_cluster)
+        else:
+            runner.backend.inspector.check = lambda patient=False: patient or lose_workers(small_cluster)
+        runner.run(task(int, 7))
+
+
+def test_a_job_goes_on_when_workers_come_back(small_cluster, monkeypatch, caplog):
+    monkeypatch.setattr("faceindex.execution.backends._LOOK_SECONDS", 0.01)
+    monkeypatch.setattr("faceindex.execution.vacancy._QUIET_SECONDS", 0)
+    caplog.handler.setLevel(0)  # The quiet cluster has raised it.
+    with cluster.start(Cluster(client=small_cluster), 0, ()) as runner, ThreadPoolExecutor(1) as pool:
+        (kept,) = runner.keep([task(abs, -7)])
+        lose_workers(small_cluster)
+        job = pool.submit(runner.run, task(str, kept))
+        while "all the workers are gone: waiting up to" not in caplog.text and not job.done():
+            time.sleep(0.01)
+        small_cluster.cluster.scale(1)
+        assert job.result() == "7"
 
 
 @pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
