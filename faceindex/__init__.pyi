@@ -239,6 +239,7 @@ def audit(
     *,
     output: str | os.PathLike[str] | None = None,
     report: str | os.PathLike[str] | None = None,
+    search: Literal['auto', 'exact', 'cells'] | None = None,
     workers: int | None = None,
     memory_limit: str | int | None = None,
     scheduler: str | os.PathLike[str] | None = None,
@@ -249,6 +250,7 @@ def audit(
     Args:
         output: write a row for each face, as Parquet or CSV
         report: write a read-only page of the faces, to pass on
+        search: exactly, or in cells, as suits many faces
         workers: start this many local worker processes
         memory_limit: memory of each local worker, such as 3GB
         scheduler: submit to this scheduler, or scheduler file

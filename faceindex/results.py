@@ -221,6 +221,8 @@ class Audit(TypedDict):
     index: str
     faces: int
     findings: list[AuditFinding]
+    search: Literal["exact", "cells"]
+    recall: float  # Of the copies or of the impostors that matter, on a sample, whichever is less.
     output: str | None
     report: str | None
 

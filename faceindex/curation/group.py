@@ -38,7 +38,9 @@ def group_faces(store: Store, snapshot: Snapshot, options: GroupOptions) -> Grou
         # The index keeps the groups of all its faces, so a few of them neither use nor replace those.
         keeping = Keeping(reuses=not where and not options.regrouping.afresh, keeps=not where)
         linked = link_faces(library, rows, options.neighbours.search, keeping)
-        groups = Groups(rows, linked.numbers, _suggested(library, rows, linked.numbers))
+        groups = Groups(
+            rows, linked.numbers, _suggested(library, rows, linked.numbers, options.neighbours.search)
+        )
         if asked.output or asked.report:
             _write(library, groups, asked)
 
@@ -76,9 +78,9 @@ def _why_none(library: Library, is_unlabelled: np.ndarray, options: GroupOptions
     return "every face has a name or is ignored; `build --unlabelled GLOB` says which folders are nobody"
 
 
-def _suggested(library: Library, rows: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+def _suggested(library: Library, rows: np.ndarray, numbers: np.ndarray, search: str) -> np.ndarray:
     if library.catalog.snapshot.labelled:
-        return suggest_names(library, rows, numbers)
+        return suggest_names(library, rows, numbers, search)
     return np.full(numbers.max(initial=NO_GROUP) + 1, -1, np.int32)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faceindex.curation.auditing.findings import NOBODY, Finding
+from faceindex.curation.auditing.findings import NOBODY, Finding, rows_by_subject
 from faceindex.curation.groups import NO_GROUP, Groups, split_by
 from faceindex.execution.graphs import task
 from faceindex.report.review import Card, review_page, thumbnail
@@ -61,11 +61,14 @@ def audit_page(
     """Return the page of findings. `listed` has the same ones with their names."""
     shown = findings[:MOST_CARDS]
     compared = [*_subjects_to_compare(finding) for finding in shown]
-    rows_of = dict(split_by(np.flatnonzero(np.isin(subjects, compared)), subjects))
+    rows_of = rows_by_subject(subjects, compared)
 
     planned = []
     for finding, named in zip(shown, listed, strict=False):
-        others = (np.setdiff1d(rows_of[subject,], finding.rows) for subject in _subjects_to_compare(finding))
+        enough = len(finding.rows) + _EXAMPLES
+        others = (
+            np.setdiff1d(rows_of[each][:enough], finding.rows) for each in _subjects_to_compare(finding)
+        )
         examples = [rows[:_EXAMPLES] for rows in others if len(rows)]
         planned.append(_PlannedCard(_title(named), finding.rows, examples))
 

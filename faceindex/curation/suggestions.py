@@ -2,33 +2,59 @@
 
 import numpy as np
 
+from faceindex.curation.filing.impostors import EXACT_PAIRS
+from faceindex.curation.filing.naming import screened_deciding_rows
+from faceindex.curation.graph.neighbours import choose_search
 from faceindex.curation.groups import NO_GROUP
 from faceindex.curation.library import Library
 from faceindex.execution.rows import rows_where
 from faceindex.fitting.naming import Naming, named_in_photo, number_pairs
 from faceindex.fitting.searches import CodeSet, Searches
-from faceindex.judging.judge import Enrolment
+from faceindex.judging.judge import Enrolment, Judge
 from faceindex.judging.tail import MIN_SUBJECTS
 from faceindex.schema import SUBJECT_KEY
 from faceindex.store.keys import shorten
 from faceindex.workspace.objections import Objections
 
+_LEAST_SIDE = (
+    40_000  # An exact search costs the client memory for every face, however few those are that it meets.
+)
+_VOTERS = 15  # Of each group, where the search is not exact.
+_COUNTED_GROUPS = 65_536
 
-def suggest_names(library: Library, rows: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    """Return, for each group number, a labelled row of the suggested subject, or −1."""
+
+def suggest_names(library: Library, rows: np.ndarray, numbers: np.ndarray, asked: str = "auto") -> np.ndarray:
+    """Return, for each group number, a labelled row of the suggested subject, or −1.
+
+    `asked` is the value of `--search`.
+    """
     subjects = library.identities.subjects
-    labelled = rows_where(subjects >= 0)
+    labelled = int(np.count_nonzero(subjects >= 0))
     grouped = numbers != NO_GROUP
-    if not len(labelled) or not grouped.any():
+    if not labelled or not grouped.any():
         return np.full(numbers.max(initial=NO_GROUP) + 1, -1)
-    faces = rows[grouped]
-    groups = numbers[grouped]
-    suggested = most_voted(faces, groups, _deciding_rows(library, faces, labelled), subjects, library.photos)
+    faces = int(np.count_nonzero(grouped))
+    judge = library.judge.under(library.catalog.snapshot.decision)
+    threshold = _threshold(library, judge, labelled, faces)
+    pairs = max(faces, _LEAST_SIDE) * max(labelled, _LEAST_SIDE)
+    is_exact = choose_search(asked, pairs, EXACT_PAIRS) == "exact"
+    votes = grouped if is_exact else grouped & _few_of_each(numbers)
+    voters = rows[votes]
+    groups = numbers[votes]
+    if is_exact:
+        deciding = _deciding_rows(library, judge, threshold, voters)
+    else:
+        deciding = screened_deciding_rows(library, judge, threshold, voters, groups)
+    suggested = most_voted(voters, groups, deciding, subjects, library.photos)
 
-    examples = suggested[groups[np.isin(faces, library.objections.refusers)]]
-    key_of = library.catalog.values_at(examples[examples >= 0].tolist(), SUBJECT_KEY)
-    name_keys = shorten(np.array([key_of.get(row, 0) for row in suggested.tolist()], np.uint64))
-    return without_refused(suggested, name_keys, faces, groups, library.objections)
+    refusing = np.flatnonzero(np.isin(rows, library.objections.refusers) & (suggested >= 0)[numbers])
+    examples = suggested[numbers[refusing]].tolist()
+    key_of = library.catalog.values_at(examples, SUBJECT_KEY)
+    name_keys = np.zeros(len(suggested), np.uint64)
+    name_keys[numbers[refusing]] = [key_of[row] for row in examples]
+    return without_refused(
+        suggested, shorten(name_keys), rows[refusing], numbers[refusing], library.objections
+    )
 
 
 def most_voted(
@@ -39,18 +65,25 @@ def most_voted(
     `deciding` has the labelled row that names each face, or −1. `subjects` and `photos` are of all the rows.
     """
     sizes = np.bincount(groups)
-    voters = np.flatnonzero(deciding >= 0)
+    voters = rows_where(deciding >= 0)
     # A face is not taken for someone who is named elsewhere in its photo.
     voters = voters[~named_in_photo(photos, subjects, faces[voters], subjects[deciding[voters]])]
-    groups = groups[voters]
-    deciding = deciding[voters]
-    _, first_votes, votes = np.unique(
-        number_pairs(groups, subjects[deciding]), return_index=True, return_counts=True
-    )
-    winning = first_votes[2 * votes > sizes[groups[first_votes]]]
     suggested = np.full(len(sizes), -1)
-    suggested[groups[winning]] = deciding[winning]
+    _elect(groups[voters], deciding[voters], subjects, sizes, suggested)
     return suggested
+
+
+def _elect(
+    groups: np.ndarray, deciding: np.ndarray, subjects: np.ndarray, sizes: np.ndarray, suggested: np.ndarray
+) -> None:
+    """Count the votes into `suggested`, for a few groups at a time, since counting takes much memory."""
+    for start in range(0, len(sizes), _COUNTED_GROUPS):
+        own = np.flatnonzero((groups >= start) & (groups < start + _COUNTED_GROUPS))
+        ballots = number_pairs(groups[own], subjects[deciding[own]])
+        _, firsts, votes = np.unique(ballots, return_index=True, return_counts=True)
+        first_votes = own[firsts]
+        winning = first_votes[2 * votes > sizes[groups[first_votes]]]
+        suggested[groups[winning]] = deciding[winning]
 
 
 def without_refused(
@@ -65,17 +98,29 @@ def without_refused(
     return np.where(np.isin(np.arange(len(suggested)), refusing_groups), -1, suggested)
 
 
-def _deciding_rows(library: Library, rows: np.ndarray, labelled: np.ndarray) -> np.ndarray:
-    """Return the labelled row that names each of these faces, or −1."""
+def _threshold(library: Library, judge: Judge, labelled: int, faces: int) -> float:
     snapshot = library.catalog.snapshot
-    judge = library.judge.under(snapshot.decision)
     threshold = None
     if judge.has_prior or snapshot.subjects >= MIN_SUBJECTS:
-        threshold = judge.to_name(snapshot.decision, Enrolment(len(labelled), snapshot.subjects))
-    if threshold is None:  # A suggestion is only that, so what joins a group will do.
-        threshold = library.strangers.squared(judge.same_person(len(rows)))
+        threshold = judge.to_name(snapshot.decision, Enrolment(labelled, snapshot.subjects))
+    # A suggestion is only that, so without a threshold for names, what joins a group will do.
+    return library.strangers.squared(judge.same_person(faces)) if threshold is None else threshold
 
-    gallery = CodeSet(library.codes, library.identities, labelled)
+
+def _few_of_each(numbers: np.ndarray) -> np.ndarray:
+    """Choose at most `_VOTERS` faces of each group, spread evenly over it."""
+    sizes = np.bincount(numbers)
+    stops = sizes.cumsum()
+    is_large = sizes > _VOTERS
+    places = stops[is_large, None] - 1 - sizes[is_large, None] * np.arange(_VOTERS) // _VOTERS
+    is_chosen = ~is_large[numbers]
+    is_chosen[np.argsort(numbers, kind="stable")[places]] = True
+    return is_chosen
+
+
+def _deciding_rows(library: Library, judge: Judge, threshold: float, rows: np.ndarray) -> np.ndarray:
+    """Return the labelled row that names each of these faces, or −1."""
+    gallery = CodeSet(library.codes, library.identities, rows_where(library.identities.subjects >= 0))
     searches = Searches(library.runner, gallery, CodeSet(library.codes, library.identities, rows), "nearest")
     nearest = searches.nearest_impostors()  # An unlabelled face has no subject of its own.
     naming = Naming(library.runner, judge, threshold, library.quality)

@@ -49,7 +49,10 @@ class CrossFit:
     trained: np.ndarray  # Whether each row was in its training set.
 
     @classmethod
-    def of_index(cls, catalog: Catalog, model: Model, identities: Identities) -> CrossFit:
+    def of_index(
+        cls, catalog: Catalog, model: Model, identities: Identities, among: np.ndarray | None = None
+    ) -> CrossFit:
+        """Take all the rows, or else those where `among` is true, which are then numbered anew."""
         snapshot = catalog.snapshot
         assert snapshot.fit
         descriptor = model.descriptor
@@ -59,6 +62,11 @@ class CrossFit:
         # Of the rows that were there at the fit, the recipe may have used only some.
         trained = catalog.was_trained_on()
         trained[trained] = rows_to_fit(recipe, identities.subjects[trained], descriptor.trained)
+        if among is not None and not among.all():
+            features = features.where(among)
+            codes = codes.where(among)
+            identities = identities[among]
+            trained = trained[among]
         training = Training(features.where(trained), identities.subjects[trained], descriptor)
         fitter = Fitter(catalog.runner, training, recipe, strict=False)
         return cls(fitter, model.projection, features, codes, identities, trained)

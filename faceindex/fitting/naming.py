@@ -87,10 +87,16 @@ def named_in_photo(
     photos: np.ndarray, subjects: np.ndarray, rows: np.ndarray, wanted: np.ndarray
 ) -> np.ndarray:
     """Say whether a face in each row's photo has its wanted subject. The first two are of all the rows."""
-    is_labelled = subjects >= 0
-    return np.isin(
-        number_pairs(photos[rows], wanted), number_pairs(photos[is_labelled], subjects[is_labelled])
-    )
+    # Few photos have both a labelled face and one of these, and only those need be sorted.
+    is_asked = np.zeros(photos.max(initial=0) + 1, bool)
+    is_asked[photos[rows]] = True
+    labelled = np.flatnonzero((subjects >= 0) & is_asked[photos])
+    has_label = np.zeros_like(is_asked)
+    has_label[photos[labelled]] = True
+    result = has_label[photos[rows]]
+    asked = number_pairs(photos[rows[result]], wanted[result])
+    result[result] = np.isin(asked, number_pairs(photos[labelled], subjects[labelled]))
+    return result
 
 
 def number_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ class Audited(NamedTuple):
 
 
 def compute_audit(store: Store, snapshot: Snapshot) -> Audited:
-    findings = audit_labels(store, snapshot, AuditOptions(InProcess()))["findings"]
+    findings = audit_labels(store, snapshot, AuditOptions(InProcess()), resumes=False)["findings"]
     faces = Faces(store, snapshot)
     rows = faces.rows_with_ids([*finding["ids"] for finding in findings])
     states = _states(faces)

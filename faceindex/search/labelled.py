@@ -28,6 +28,9 @@ class CodeBlock(NamedTuple):
     def slice(self, start: int, stop: int) -> CodeBlock:
         return CodeBlock(*(array[start:stop] for array in self))
 
+    def take(self, chosen: np.ndarray) -> CodeBlock:
+        return CodeBlock(*(array[chosen] for array in self))
+
 
 class References(NamedTuple):
     """What probes are compared with: each image, or each subject's mean, as an exact sum of its members."""
@@ -69,7 +72,7 @@ class ReferenceRanges(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def of_own_subject(cls, probes: CodeBlock, references: References) -> ReferenceRanges:
+    def of_own_subject(cls, probes: CodeBlock, references: References | CodeBlock) -> ReferenceRanges:
         starts = np.searchsorted(references.labels, probes.labels, "left")
         stops = np.searchsorted(references.labels, probes.labels, "right")
         return cls(starts, stops - starts)

@@ -166,7 +166,7 @@ COMMANDS = frozendict(
         _CLUSTER,
     ),
     export=_command(lambda: ExportOptions, settings_of(Exporting), settings_of(Filter), _CLUSTER),
-    audit=_command(lambda: AuditOptions, settings_of(Reviewing), _CLUSTER),
+    audit=_command(lambda: AuditOptions, settings_of(Reviewing), settings_of(Neighbours), _CLUSTER),
     label=_command(lambda: LabelOptions, settings_of(Renaming), settings_of(Objecting), _CLUSTER),
     serve=_command(lambda: ServeOptions, settings_of(Serving)),
     evaluate=_command(

@@ -133,6 +133,7 @@ class ScanOptions(ClusterOptions):
 @dataclass(frozen=True)
 class AuditOptions(ClusterOptions):
     reviewing: Reviewing = Reviewing()
+    neighbours: Neighbours = Neighbours()
 
 
 @dataclass(frozen=True)

@@ -29,12 +29,16 @@ def _groups_found(grouping: Grouping) -> Iterator[str]:
     if grouping["left_out"]:
         rows.append(("too poor to group", f"{grouping['left_out']:,}"))
     if grouping["search"] == "cells":
-        rows.append(("search", f"in cells, with a recall of {grouping['recall']:.1%} on a sample"))
+        rows.append(("search", _in_cells(grouping["recall"])))
     if grouping["searched"] < grouping["faces"] // 2:
         rows.append(("new since the last grouping", f"{grouping['searched']:,}"))
     yield from table_lines(rows, "<<")
     if not grouping["output"] and not grouping["report"]:
         yield "`faceindex serve` lets you name them. --output groups.csv lists them."
+
+
+def _in_cells(recall: float) -> str:
+    return f"in cells, with a recall of {recall:.1%} on a sample"
 
 
 def export_lines(exported: Exported) -> Iterator[str]:
@@ -65,6 +69,8 @@ def audit_lines(audit: Audit) -> Iterator[str]:
         yield from table_lines([header, *map(_finding_row, findings[:_FINDINGS_SHOWN])], "<<<")
     if len(findings) > _FINDINGS_SHOWN:
         yield "  and more, which --json, --output and --report list"
+    if audit["search"] == "cells":
+        yield f"Searched {_in_cells(audit['recall'])}."
     yield from written_file_lines(audit)
 
 

@@ -1,19 +1,23 @@
 """Copies of one photo: the same pixels, or pixels that recompressing or resizing has changed a little."""
 
-from itertools import batched
+import math
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from faceindex.curation.auditing.findings import Finding, Searched
+from faceindex.curation.auditing.overlay import are_one_picture
 from faceindex.curation.graph.edges import Edges
-from faceindex.curation.graph.neighbours import neighbours
+from faceindex.curation.graph.neighbours import Graph, choose_search, neighbours
+from faceindex.curation.graph.steps import Steps
+from faceindex.curation.groups import split_by
 from faceindex.curation.library import Library
 from faceindex.execution.graphs import task
 from faceindex.faces.descriptors import in_grey
 from faceindex.fitting.identities import first_rows
+from faceindex.fitting.naming import number_pairs
 from faceindex.store.faces import read_faces
 from faceindex.store.objects import Store
 from faceindex.store.snapshot import Segment
@@ -22,72 +26,96 @@ from faceindex.store.snapshot import Segment
 _FACE_REACH = 0.3
 _VECTOR_REACH = 0.002
 _CANDIDATES = 4
-_PAIRS_A_TASK = 512
-_STOPPING = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 15, 1e-3)
-_SIDE = 48
-_ALIKE = 0.99
+_EXACT_PAIRS = 50_000**2  # Copies are so near that cells soon find them all.
+_ROWS_AT_ONCE = 500_000  # Whose candidates the client holds.
+_PAIRS_A_TASK = (256, 2048)  # The least and the most.
+_COMPARING_TASKS = 16
+_IDENTICAL = 99.0  # The certainty of faces with the same pixels.
 
 
 class Copies(NamedTuple):
     numbers: np.ndarray  # For each row. They are equal for copies.
-    widest: np.ndarray  # For each number, the greatest squared distance in it, or 0.
+    searched: Searched
 
 
-def find_copies(library: Library) -> Copies:
+def find_copies(library: Library, asked: str, steps: Steps) -> Copies:
+    """Find the copies, by the search that `--search` has `asked` for."""
     contents = library.identities.duplicates
-    distinct_rows = np.sort(first_rows(contents))
-    pairs, squared = _near_pairs(library, distinct_rows)
-    if not library.catalog.snapshot.vector_length and len(pairs):
-        alike = _compare_pixels(library, pairs)
-        pairs = pairs[alike]
-        squared = squared[alike]
+    graph = _near_codes(library, asked, steps)
+    links = Edges.join([_links(library, graph, start) for start in range(0, len(contents), _ROWS_AT_ONCE)])
+    numbers = _merged(contents, contents[links.probes], contents[links.neighbours])
 
-    ends = (contents[pairs[:, 0]], contents[pairs[:, 1]])
-    graph = coo_array((np.ones(len(pairs), bool), ends), (len(distinct_rows), len(distinct_rows)))
-    count, number_of_content = connected_components(graph, directed=False)
-    widest = np.zeros(count)
-    np.maximum.at(widest, number_of_content[ends[0]], np.maximum(squared, 1))
-    return Copies(number_of_content[contents].astype(np.int32), widest)
+    widest = dict.fromkeys(numbers[links.probes].tolist(), 1)
+    for number, squared in zip(numbers[links.probes].tolist(), links.squared.tolist(), strict=True):
+        widest[number] = max(widest[number], squared)
+    return Copies(numbers, Searched(_findings(library, numbers, widest), graph.search, graph.recall))
 
 
-def _near_pairs(library: Library, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the pairs of these rows whose codes are very near, as (n, 2), and their squared distances."""
+def _near_codes(library: Library, asked: str, steps: Steps) -> Graph:
+    """Return the graph of the distinct faces whose codes are very near."""
+    rows = np.sort(first_rows(library.identities.duplicates))
     share = _VECTOR_REACH if library.catalog.snapshot.vector_length else _FACE_REACH
     reach = share * library.strangers.squared(0)
-    parts = neighbours(library.runner, library.codes, rows, rows, _CANDIDATES, reach).parts
-    edges = library.runner.run(task(Edges.join, parts))
-    unordered = np.sort(np.column_stack([edges.probes, edges.neighbours]), axis=1)
-    pairs, first_edges = np.unique(unordered, axis=0, return_index=True)
-    return pairs, edges.squared[first_edges]
+    search = choose_search(asked, len(rows) ** 2, _EXACT_PAIRS)
+    return neighbours(library.runner, library.codes, rows, rows, _CANDIDATES, reach, search, steps)
+
+
+def _links(library: Library, graph: Graph, start: int) -> Edges:
+    """Return the edges between copies, of which the first lies in the span of rows from `start`."""
+    parts = [task(_starting_in, part, start, start + _ROWS_AT_ONCE) for part in graph.parts]
+    pairs = library.runner.run(task(_each_once, parts))
+    if library.catalog.snapshot.vector_length or not len(pairs.probes):
+        return pairs
+    return pairs.take(_compare_pixels(library, np.column_stack([pairs.probes, pairs.neighbours])))
+
+
+def _starting_in(edges: Edges, start: int, stop: int) -> Edges:
+    """Turn each edge to lead from its lower row, and return those that then start in a span."""
+    lower = np.minimum(edges.probes, edges.neighbours)
+    higher = np.maximum(edges.probes, edges.neighbours)
+    return Edges(lower, higher, edges.squared).take((lower >= start) & (lower < stop))
+
+
+def _each_once(parts: list[Edges]) -> Edges:
+    edges = Edges.join(parts)
+    _, firsts = np.unique(number_pairs(edges.probes, edges.neighbours), return_index=True)
+    return edges.take(firsts)
 
 
 def _compare_pixels(library: Library, pairs: np.ndarray) -> np.ndarray:
     catalog = library.catalog
-    batches = np.split(pairs, range(_PAIRS_A_TASK, len(pairs), _PAIRS_A_TASK))
+    least, most = _PAIRS_A_TASK
+    step = min(max(math.ceil(len(pairs) / _COMPARING_TASKS), least), most)
+    batches = np.split(pairs, range(step, len(pairs), step))
     tasks = (task(_alike, catalog.store, *catalog.narrowed(rows)) for rows in batches)
     return np.concatenate(list(library.runner.stream(tasks, "Comparing", list(map(len, batches)), "pairs")))
 
 
-def _alike(store: Store, segments: tuple[Segment, ...], rows: np.ndarray) -> np.ndarray:
+def _alike(store: Store, segments: tuple[Segment, ...], pairs: np.ndarray) -> np.ndarray:
     """Return whether each of (n, 2) rows of these segments are one picture."""
-    details = map(_detail, in_grey(read_faces(store, segments, rows.ravel())))
-    return np.array([_correlation(*pair) >= _ALIKE for pair in batched(details, 2, strict=True)])
+    rows, positions = np.unique(pairs, return_inverse=True)
+    return are_one_picture(in_grey(read_faces(store, segments, rows)), positions)
 
 
-def _detail(face: np.ndarray) -> np.ndarray:
-    """Return a face without the lighting, which all faces share, and without the noise of compression."""
-    small = cv2.resize(face, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
-    return cv2.GaussianBlur(small, (0, 0), 0.8) - cv2.GaussianBlur(small, (0, 0), 3)
+def _merged(contents: np.ndarray, ones: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Give each row the lowest number that its content is linked to, by these pairs of contents."""
+    if not len(ones):
+        return contents
+    linked, ends = np.unique([ones, others], return_inverse=True)
+    graph = coo_array((np.ones(len(ones), bool), tuple(ends)), (len(linked), len(linked)))
+    _, components = connected_components(graph, directed=False)
+    lowest = np.arange(contents.max() + 1, dtype=np.int32)
+    lowest[linked] = linked[first_rows(components)][components]
+    return lowest[contents]
 
 
-def _correlation(one: np.ndarray, other: np.ndarray) -> float:
-    """Return the correlation at the best overlay, since a detector does not cut two copies quite alike."""
-    margin = _SIDE // 8
-    middle = one[margin:-margin, margin:-margin]
-    start = np.array([[1, 0, margin], [0, 1, margin]], np.float32)
-    no_mask = np.ones(other.shape, np.uint8)
-    try:
-        correlation, _ = cv2.findTransformECC(middle, other, start, cv2.MOTION_AFFINE, _STOPPING, no_mask, 1)
-    except cv2.error:  # It finds no overlay.
-        return 0.0
-    return correlation
+def _findings(library: Library, numbers: np.ndarray, widest: dict[int, int]) -> list[Finding]:
+    """`widest` has the greatest squared distance that links a number's copies, unless all are identical."""
+    is_repeated = np.bincount(numbers) > 1
+    findings = []
+    for (number,), rows in split_by(np.flatnonzero(is_repeated[numbers]), numbers):
+        subjects = library.identities.subjects[rows]
+        distinct_subjects = tuple(dict.fromkeys(subjects[subjects >= 0].tolist()))
+        certainty = float(library.strangers.nearness(widest[number])) if number in widest else _IDENTICAL
+        findings.append(Finding("duplicate", rows, distinct_subjects, certainty))
+    return findings

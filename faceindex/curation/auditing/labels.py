@@ -1,147 +1,145 @@
-"""Examining the labels on the workers. Each face is measured by a model that its label did not inform."""
+"""Examining the labels: the workers gather the evidence, and `mistakes.py` weighs it."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from faceindex.curation.auditing import mistakes
-from faceindex.curation.auditing.findings import Finding
-from faceindex.curation.auditing.folders import Folders, examine_folders
-from faceindex.curation.groups import split_by
+from faceindex.curation.auditing.findings import Finding, Searched, rows_by_subject
+from faceindex.curation.auditing.folders import Splits, examine_folders
+from faceindex.curation.auditing.measuring import Part, shelve_for_measuring
+from faceindex.curation.filing.impostors import EXACT_PAIRS, Screen, exact_impostors
+from faceindex.curation.filing.shelf import Nearest
+from faceindex.curation.graph.neighbours import choose_search
+from faceindex.curation.graph.steps import Steps
 from faceindex.curation.library import Library
-from faceindex.errors import InputError
-from faceindex.execution.graphs import task
-from faceindex.execution.rows import Rows, Shuffled, rows_where
-from faceindex.fitting.cross_fit import CrossFit, Folds, each_fold
-from faceindex.fitting.identities import Identities, first_rows
-from faceindex.fitting.search_tasks import Outcome
-from faceindex.fitting.searches import CodeSet, Searches
+from faceindex.execution.rows import rows_where
+from faceindex.fitting.identities import Identities
+from faceindex.judging.nearness import Strangers
 
-_BLOCK_ROWS = 65_536
+_SAMPLED_FACES = 1024  # Of the strays, and as many of the rest, to measure the recall.
+_CONVERTED_AT_ONCE = 1 << 18
+
+type _Finder = Callable[[np.ndarray, np.ndarray | None], Nearest]  # From probes, and any hidden faces.
 
 
-def label_findings(library: Library, identities: Identities) -> list[Finding]:
-    """Find the mistakes in the labels. In `identities`, the copies of a photo are duplicates."""
+def label_findings(library: Library, identities: Identities, asked: str, steps: Steps) -> Searched:
+    """Find the mistakes in the labels, by the search that `--search` has `asked` for.
+
+    In `identities`, the copies of a photo are duplicates.
+    """
     # A poor face is unlike its own person and like any poor face, whatever its label.
-    rows = rows_where((identities.subjects >= 0) & ~library.is_poor)
-    if not len(rows):
-        return []
-    examination = _Examination(library, identities, rows)
-    same = library.judge.same_person(len(rows))
-    faces = examination.neighbours(rows)
+    is_examined = (identities.subjects >= 0) & ~library.is_poor
+    if not is_examined.any():
+        return Searched([], "exact", 1.0)
+    same = library.judge.same_person(int(np.count_nonzero(is_examined)))
+    measuring = shelve_for_measuring(library, identities, rows_where(is_examined))
+    searches = _Searches(measuring.by_image, library.strangers, same, asked, steps)
+    faces = searches.neighbours()
 
-    cohesion = np.full(identities.subjects.max() + 1, np.nan)
-    splits = []
-    for folders in examination.folders(same):
-        cohesion[folders.subjects] = folders.cohesion
-        splits += folders.splits
+    cohesion = np.full(faces.subjects[-1] + 1, np.nan, np.float32)
+    examine = partial(examine_folders, strangers=library.strangers, same=same, cohesion=cohesion)
+    splits = Splits.join(list(map(examine, measuring.by_subject)))
     jumbled = mistakes.jumbled_folders(faces, cohesion, same)
     ignored = np.zeros(len(cohesion), bool)
     ignored[[finding.subjects[0] for finding in jumbled]] = True
 
     # A misfiled face hides whoever lies behind it: its person's own folder, or their second name.
-    misfiled = mistakes.drawn_elsewhere(faces, ignored, same)
-    if misfiled.any():
-        faces = examination.behind(faces, misfiled)
+    hidden = mistakes.drawn_elsewhere(faces, ignored, same)
+    searches.look_behind(faces, hidden)
+    recall = searches.recall(faces, hidden)
     wrong = mistakes.wrong_names(faces, ignored, same)
 
-    misfiled_rows = np.concatenate([rows[:0], *(finding.rows for finding in wrong)])
-    splits = [split for split in splits if not ignored[split.subject]]
-    shared = mistakes.split_folders(splits, misfiled_rows)
-    return jumbled + shared + _with_aliases_rows(wrong, identities.subjects)
+    misfiled_rows = np.concatenate([faces.rows[:0], *(finding.rows for finding in wrong)])
+    shared = mistakes.split_folders(splits, ignored, misfiled_rows)
+    return Searched(
+        jumbled + shared + _with_aliases_rows(wrong, identities.subjects), searches.search, recall
+    )
 
 
 def _with_aliases_rows(findings: list[Finding], subjects: np.ndarray) -> list[Finding]:
     """Give each alias all the faces of its lesser name."""
     lesser_names = [finding.subjects[0] for finding in findings if finding.kind == "alias"]
-    rows_of = dict(split_by(np.flatnonzero(np.isin(subjects, lesser_names)), subjects))
+    rows_of = rows_by_subject(subjects, lesser_names)
     return [
-        finding._replace(rows=rows_of[finding.subjects[:1]]) if finding.kind == "alias" else finding
+        finding._replace(rows=rows_of[finding.subjects[0]]) if finding.kind == "alias" else finding
         for finding in findings
     ]
 
 
-@dataclass(frozen=True)
-class _Examination:
-    library: Library
-    identities: Identities
-    rows: np.ndarray  # Of the faces that are examined.
+class _Searches:
+    """The searches for mates and impostors, each face's on the shelf that measures it."""
 
-    @cached_property
-    def _index(self) -> CrossFit:
-        return CrossFit.of_index(self.library.catalog, self.library.model, self.identities)
+    def __init__(
+        self, parts: list[Part], strangers: Strangers, same: float, asked: str, steps: Steps
+    ) -> None:
+        self._parts = parts
+        self._strangers = strangers
+        self._same = same
+        reach = int(strangers.squared(mistakes.least_nearness(same)))
+        self._order, _ = parts[0]
+        self.search = choose_search(asked, self._order.impostor_pairs, EXACT_PAIRS)
+        self._exact_finders: list[_Finder] = [partial(exact_impostors, shelf, reach) for shelf, _ in parts]
+        self._finders = self._exact_finders
+        if self.search == "cells":
+            self._finders = [
+                Screen.of(shelf, reach, strangers.diameter, steps.of("looks", number)).impostors
+                for number, (shelf, _) in enumerate(parts)
+            ]
 
-    def neighbours(self, probes: np.ndarray, gallery: np.ndarray | None = None) -> mistakes.Neighbours:
-        """Find the nearest mate and impostor of these rows, among all the examined ones or some."""
-        runner = self.library.runner
-        folds = self._index.by_image(self.identities[probes])
-
-        def search(fold: int) -> Outcome:
-            codes = self._codes_without(folds, fold)
-            among = CodeSet(codes, self.identities, self.rows if gallery is None else gallery)
-            fold_probes = CodeSet(codes, self.identities, probes[folds.probes == fold])
-            return Searches(runner, among, fold_probes, "nearest").run(1).outcome
-
-        found = Outcome.merge(
-            each_fold(runner, search, folds.probes, "Searching", len(self.identities.labels))
-        )
+    def neighbours(self) -> mistakes.Neighbours:
+        """Find each face's nearest mate and nearest impostor."""
+        order = self._order
+        impostor, impostor_nearness = self._judged(self._impostors(np.broadcast_to(True, len(order))))
+        mates = order.mates()
+        for shelf, is_measured in self._parts[1:]:
+            mates.put(is_measured, shelf.mates().take(is_measured))
         return mistakes.Neighbours(
-            rows=probes,
-            subjects=self.identities.subjects[probes],
-            mate=self._positions(found.mates),
-            mate_nearness=self._nearness(found.mates, found.mate_distances),
-            impostor=self._positions(found.impostors),
-            impostor_nearness=self._nearness(found.impostors, found.impostor_distances),
+            order.rows, order.subjects, *self._judged(mates), impostor, impostor_nearness
         )
 
-    def behind(self, faces: mistakes.Neighbours, hidden: np.ndarray) -> mistakes.Neighbours:
-        """Search again for the faces whose nearest impostor is hidden, among those that are not."""
-        affected = np.flatnonzero((faces.impostor >= 0) & hidden[faces.impostor])
-        if not len(affected) or hidden.all():
-            return faces
-        again = self.neighbours(self.rows[affected], self.rows[~hidden])
-        impostor = faces.impostor.copy()
-        nearness = faces.impostor_nearness.copy()
-        impostor[affected] = again.impostor
-        nearness[affected] = again.impostor_nearness
-        return faces._replace(impostor=impostor, impostor_nearness=nearness)
+    def look_behind(self, faces: mistakes.Neighbours, hidden: np.ndarray) -> None:
+        """Give the faces whose nearest impostor is hidden their nearest among those that are not."""
+        affected = (faces.impostor >= 0) & hidden[faces.impostor]
+        if affected.any() and not hidden.all():
+            again = self._judged(self._impostors(affected, hidden))
+            faces.impostor[affected], faces.impostor_nearness[affected] = again
 
-    def folders(self, same: float) -> list[Folders]:
-        """Examine each subject's distinct faces."""
-        runner = self.library.runner
-        rows = self.rows[np.sort(first_rows(self.identities.duplicates[self.rows]))]
+    def recall(self, faces: mistakes.Neighbours, hidden: np.ndarray) -> float:
+        """Return the share of a sample's impostors that matter for which one as good was found."""
+        if self.search == "exact":
+            return 1.0
+        is_stray = faces.mate_nearness < mistakes.least_nearness(self._same)
+        random = np.random.default_rng(0)
+        is_sampled = np.zeros(len(is_stray), bool)
+        for kind in map(rows_where, (is_stray, ~is_stray)):
+            is_sampled[random.choice(kind, min(len(kind), _SAMPLED_FACES), replace=False)] = True
+        nearest, nearness = self._judged(self._impostors(is_sampled, hidden, self._exact_finders))
 
-        def examine(codes: Rows | Shuffled, own_rows: np.ndarray) -> list[Folders]:
-            faces = CodeSet(codes, self.identities, own_rows)
-            blocks = faces.blocks(faces.by_subject(_BLOCK_ROWS))
-            return runner.run(
-                [task(examine_folders, block, self.library.strangers, same) for block in blocks]
-            )
+        matters = np.where(is_stray[is_sampled], nearest >= 0, nearness >= self._same)
+        found = faces.impostor[is_sampled]
+        is_same_subject = (found >= 0) & (faces.subjects[found] == faces.subjects[nearest])
+        is_as_good = is_same_subject | (faces.impostor_nearness[is_sampled] >= nearness)
+        return float(is_as_good[matters].mean()) if matters.any() else 1.0
 
-        if self.library.judge.trained:
-            return examine(self._index.codes, rows)
-        # Any other fit draws the faces of one name together, whoever they are.
-        folds = self._index.by_subject(self.identities)
-        fold_of_subject = np.zeros(self.identities.subjects.max() + 1, np.int8)
-        fold_of_subject[self.identities.subjects[rows]] = folds.probes[rows]
-        row_folds = fold_of_subject[self.identities.subjects[rows]]
+    def _impostors(
+        self, is_probe: np.ndarray, hidden: np.ndarray | None = None, finders: Sequence[_Finder] = ()
+    ) -> Nearest:
+        """Return the nearest impostor of each chosen face, in their order."""
+        finders = finders or self._finders
+        if len(finders) == 1:  # Where the faces may be very many, this saves a copy.
+            return finders[0](rows_where(is_probe), hidden)
+        found = Nearest.none(int(np.count_nonzero(is_probe)))
+        for find, (_, is_measured) in zip(finders, self._parts, strict=True):
+            found.put(is_measured[is_probe], find(rows_where(is_probe & is_measured), hidden))
+        return found
 
-        def examine_fold(fold: int) -> list[Folders]:
-            return examine(self._codes_without(folds, fold), rows[row_folds == fold])
-
-        by_fold = each_fold(runner, examine_fold, row_folds, "Examining folders", len(self.identities.labels))
-        return [*folders for folders in by_fold]
-
-    def _codes_without(self, folds: Folds, fold: int) -> Rows | Shuffled:
-        try:
-            _, codes = self._index.without(folds, fold)
-        except InputError:  # Too few faces are left to fit on.
-            return self._index.codes
-        return codes
-
-    def _positions(self, found_rows: np.ndarray) -> np.ndarray:
-        return np.where(found_rows < 0, -1, np.searchsorted(self.rows, found_rows))
-
-    def _nearness(self, found_rows: np.ndarray, squared: np.ndarray) -> np.ndarray:
-        return np.where(found_rows < 0, np.nan, self.library.strangers.nearness(squared))
+    def _judged(self, found: Nearest) -> tuple[np.ndarray, np.ndarray]:
+        """Return the positions that were found, and their nearness or NaN."""
+        nearness = np.empty(len(found.squared), np.float32)
+        for start in range(0, len(nearness), _CONVERTED_AT_ONCE):
+            span = slice(start, start + _CONVERTED_AT_ONCE)
+            nearness[span] = self._strangers.nearness(found.squared[span])
+        nearness[found.positions < 0] = np.nan
+        return found.positions, nearness

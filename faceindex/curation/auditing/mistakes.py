@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from faceindex.curation.auditing.findings import NOBODY, Finding
-from faceindex.curation.auditing.folders import Split
+from faceindex.curation.auditing.folders import Splits
 from faceindex.curation.groups import split_by
+from faceindex.fitting.naming import number_pairs
 
 # A folder of so many faces is mixed if they are only this share as alike as is usual.
 _MIXED_FACES = 5
@@ -22,57 +23,77 @@ _RETURNED_SHARE = 1 / 3  # and this share of the other's point back.
 class Neighbours(NamedTuple):
     """For each labelled face. A position is among these faces, and is −1 where the nearness is NaN."""
 
-    rows: np.ndarray  # Sorted.
-    subjects: np.ndarray
+    rows: np.ndarray
+    subjects: np.ndarray  # Sorted.
     mate: np.ndarray  # The position of its nearest mate.
     mate_nearness: np.ndarray
-    impostor: np.ndarray  # The position of its nearest face under another name.
+    impostor: (
+        np.ndarray
+    )  # The position of its nearest face under another name, if that is near enough to matter.
     impostor_nearness: np.ndarray
 
     @property
     def likely(self) -> np.ndarray:
         """The subject of each face's nearest impostor."""
-        return np.where(self.impostor >= 0, self.subjects[self.impostor], NOBODY)
+        likely = self.subjects[self.impostor]
+        likely[self.impostor < 0] = NOBODY
+        return likely
+
+    def sizes(self, chosen: np.ndarray | None = None) -> np.ndarray:
+        """Return how many faces each subject has, or how many of the chosen."""
+        counts = np.zeros(self.subjects[-1] + 1, np.int32)
+        # Unlike `bincount`, this makes no wider copy of the subjects.
+        np.add.at(counts, self.subjects if chosen is None else self.subjects[chosen], np.int32(1))
+        return counts
+
+    def rows_at(self, positions: np.ndarray) -> np.ndarray:
+        return np.sort(self.rows[positions])
+
+
+def least_nearness(same: float) -> float:
+    """Return the nearness below which a mate leaves a face a stray, and an impostor does not matter."""
+    return same - 1
 
 
 def jumbled_folders(faces: Neighbours, cohesion: np.ndarray, same: float) -> list[Finding]:
     """Find the folders of many people. `cohesion` has each subject's, or NaN."""
-    sizes = np.bincount(faces.subjects, minlength=len(cohesion))
+    sizes = faces.sizes()
     measured = cohesion[np.isfinite(cohesion)]
     usual = np.quantile(measured, _USUAL_QUANTILE) if len(measured) else 0
     is_mixed = (sizes >= _MIXED_FACES) & (cohesion < _MIXED_SHARE * usual)
 
     # One person's folder is no jumble for having had several others' photos dropped into it.
     misfiled = drawn_elsewhere(faces, np.zeros(len(sizes), bool), same)
-    intruders = np.bincount(faces.subjects, misfiled, len(sizes))
-    agreeing = np.bincount(faces.subjects, ~misfiled & (faces.mate_nearness >= same), len(sizes))
+    intruders = faces.sizes(misfiled)
+    agreeing = faces.sizes(~misfiled & (faces.mate_nearness >= same))
     is_mixed &= (intruders < _INTRUDER_SHARE * sizes) | (
         agreeing < np.maximum(sizes - intruders - 1, sizes / 3)
     )
     return [
-        Finding("mixed", faces.rows[members], (subject,), float(usual - cohesion[subject]))
+        Finding("mixed", faces.rows_at(members), (subject,), float(usual - cohesion[subject]))
         for (subject,), members in split_by(np.flatnonzero(is_mixed[faces.subjects]), faces.subjects)
     ]
 
 
-def split_folders(splits: list[Split], misfiled_rows: np.ndarray) -> list[Finding]:
+def split_folders(splits: Splits, ignored: np.ndarray, misfiled_rows: np.ndarray) -> list[Finding]:
     """Report the folders of a few people, unless all but one of them are known to be misfiled there."""
+    is_misfiled = np.isin(splits.rows, misfiled_rows)
     findings = []
-    for split in splits:
-        unexplained = [rows for rows in split.people if np.isin(rows, misfiled_rows).mean() <= 1 / 2]
-        if len(unexplained) > 1:
-            parts = tuple(len(rows) for rows in split.people)
-            findings.append(
-                Finding("mixed", np.concatenate(split.people), (split.subject,), split.certainty, parts)
-            )
+    for (subject,), members in split_by(np.flatnonzero(~ignored[splits.subjects]), splits.subjects):
+        people = [own for _, own in split_by(members, splits.people)]
+        if sum(is_misfiled[own].mean() <= 1 / 2 for own in people) > 1:
+            people.sort(key=len, reverse=True)
+            rows = np.concatenate([np.sort(splits.rows[own]) for own in people])
+            certainty = float(splits.certainty[members[0]])
+            findings.append(Finding("mixed", rows, (subject,), certainty, tuple(map(len, people))))
     return findings
 
 
 def drawn_elsewhere(faces: Neighbours, ignored: np.ndarray, same: float) -> np.ndarray:
     """Return whether each face is far from its own subject, and clearly nearer to another."""
     heard = ~ignored[faces.subjects] & ~ignored[faces.likely]
-    is_stray = faces.mate_nearness < same - 1
-    is_drawn = faces.impostor_nearness >= same - 1
+    is_stray = faces.mate_nearness < least_nearness(same)
+    is_drawn = faces.impostor_nearness >= least_nearness(same)
     return heard & is_stray & is_drawn & (faces.impostor_nearness - faces.mate_nearness >= _CLEAR_GAP)
 
 
@@ -84,21 +105,21 @@ def wrong_names(faces: Neighbours, ignored: np.ndarray, same: float) -> list[Fin
     misfiled = drawn_elsewhere(faces, ignored, same)
     aliases, vouching = _names_that_point_at_each_other(faces, misfiled, ignored, same)
     misfiled |= vouching
-    is_stray = ~ignored[faces.subjects] & (faces.mate_nearness < same - 1)
+    is_stray = ~ignored[faces.subjects] & (faces.mate_nearness < least_nearness(same))
 
     findings = aliases
     for subjects, members in split_by(np.flatnonzero(misfiled), faces.subjects, faces.likely):
         at_home = np.where(is_stray[members], np.maximum(faces.mate_nearness[members], 0), _STRANGER)
         certainty = float((faces.impostor_nearness[members] - at_home).max())
-        findings.append(Finding("misfiled", faces.rows[members], subjects, certainty))
+        findings.append(Finding("misfiled", faces.rows_at(members), subjects, certainty))
 
     # A face of someone who is nowhere else, among faces that agree.
-    agreeing = np.bincount(faces.subjects, faces.mate_nearness >= same)
-    mostly_agree = 2 * agreeing > np.bincount(faces.subjects)
+    agreeing = faces.sizes(faces.mate_nearness >= same)
+    mostly_agree = 2 * agreeing > faces.sizes()
     is_lost = is_stray & ~misfiled & (faces.mate_nearness < _STRANGER + 1) & mostly_agree[faces.subjects]
     for (subject,), members in split_by(np.flatnonzero(is_lost), faces.subjects):
         certainty = float((same - _STRANGER - faces.mate_nearness[members]).max())
-        findings.append(Finding("misfiled", faces.rows[members], (subject, NOBODY), certainty))
+        findings.append(Finding("misfiled", faces.rows_at(members), (subject, NOBODY), certainty))
     return findings
 
 
@@ -109,8 +130,9 @@ def _names_that_point_at_each_other(
     likely = faces.likely
     heard = ~ignored[faces.subjects] & ~ignored[likely] & ~misfiled & ~misfiled[faces.impostor]
     voters = np.flatnonzero(heard & (faces.impostor_nearness >= same))
+    sizes = np.maximum(faces.sizes(~misfiled), 1)
+    voters = voters[_has_a_majority(faces.subjects[voters], likely[voters], sizes)]
     votes = dict(split_by(voters, faces.subjects, likely))
-    sizes = np.maximum(np.bincount(faces.subjects, ~misfiled), 1)
 
     aliases = []
     vouching = np.zeros(len(misfiled), bool)
@@ -128,3 +150,11 @@ def _names_that_point_at_each_other(
         elif share <= _ALIAS_SHARE < returned and np.isin(faces.mate[forth], forth).all():
             vouching[forth] = True
     return aliases, vouching
+
+
+def _has_a_majority(voting: np.ndarray, voted: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Say for each vote whether most of either subject's faces vote for the other."""
+    forth = number_pairs(voting, voted)
+    _, firsts, votes = np.unique(forth, return_index=True, return_counts=True)
+    majorities = forth[firsts[votes > _ALIAS_SHARE * sizes[voting[firsts]]]]
+    return np.isin(forth, majorities) | np.isin(number_pairs(voted, voting), majorities)
