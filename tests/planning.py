@@ -41,7 +41,7 @@ class MeasuringCluster(OnCluster):
         self.graph_sizes = []
 
     def measure(self, tasks):
-        self.graph_sizes.append(len({name for each in tasks for name in each.dask.layers}))
+        self.graph_sizes.append(len({key for each in tasks for key in each.dask}))
 
     def hold(self, tasks):
         self.measure(tasks)
