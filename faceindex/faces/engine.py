@@ -30,6 +30,9 @@ _FEW_OPERATIONS = 30  # A network with no more gains nothing from bfloat16.
 _BUILDS_KEPT = 8
 
 _loading = threading.Lock()
+# In a first run, OpenVINO fills C++ statics by calling Python. A second thread would wait for them while it
+# holds the GIL, and the process would hang.
+_first_run = threading.Lock()
 
 
 class EngineError(FaceIndexError):
@@ -92,6 +95,7 @@ class _Copy:
 
     def __init__(self, weights: Weights, build: _Build) -> None:
         self._label = weights.label
+        self._has_run = False
         file = weights.read()
         core = _core()
         build = build._replace(bfloat16=build.bfloat16 and has_bfloat16())
@@ -109,6 +113,14 @@ class _Copy:
             raise EngineError(f"{self._label} cannot be loaded as an ONNX network") from error
 
     def run(self, image: np.ndarray) -> Outputs:
+        if self._has_run:
+            return self._infer(image)
+        with _first_run:
+            outputs = self._infer(image)
+        self._has_run = True
+        return outputs
+
+    def _infer(self, image: np.ndarray) -> Outputs:
         try:
             results = self._request.infer(image[None], share_inputs=True)
         except RuntimeError as error:

@@ -115,3 +115,27 @@ def test_a_network_is_compiled_once_and_gives_the_same_bits_from_the_cache(tmp_p
     first = in_a_new_process()
     monkeypatch.delattr(engine, "_compile")
     np.testing.assert_equal(in_a_new_process(), first)
+
+
+FIRST_RUNS_AT_ONCE = """
+import sys, threading, time
+import numpy as np
+from faceindex.faces import engine
+from faceindex.faces.downloads import fetch
+
+def dawdle(frame, event, _):
+    if event == "call" and "data_dispatcher" in getattr(frame.f_back, "f_code", frame.f_code).co_filename:
+        time.sleep(0.01)  # Another thread runs whenever OpenVINO calls Python.
+
+weights = fetch("network", sys.argv[1])
+build = engine._Build(112, 112, takes_pixels=False, bfloat16=False)
+image = np.zeros((3, 112, 112), np.float32)
+threading.setprofile(dawdle)
+for copy in [engine._Copy(weights, build) for _ in range(4)]:
+    threading.Thread(target=lambda copy=copy: (copy.run(image), print("ran"))).start()
+"""
+
+
+def test_threads_that_start_at_once_in_a_new_process_do_not_deadlock(tmp_path):
+    command = [sys.executable, "-c", FIRST_RUNS_AT_ONCE, embedder(tmp_path / "n.onnx")]
+    assert subprocess.run(command, capture_output=True, text=True, timeout=300).stdout.count("ran") == 4
