@@ -15,6 +15,7 @@ from faceindex.faces.geometry.resample import Region, halve, resample
 # A JPEG is first decoded with at least so long a side. Less would save little time.
 FIRST_SIDE = 960
 WHOLE = 2**16  # No JPEG has so long a side.
+_COARSEST_COLOUR = 4  # A network tells people apart as well with their colour from a level so reduced.
 
 
 class Level(NamedTuple):
@@ -111,13 +112,14 @@ class Photo:
             # The resampler would halve its way to this level anyway.
             reduction = max((each for each in self._levels if each <= needed), default=reduction)
             return resample(self.level(reduction), region, size, reduction, black)
-        if reduction == 2 and self.level(reduction).ndim == 3:
+        if needed == 1 and reduction <= _COARSEST_COLOUR and self.level(reduction).ndim == 3:
             return self._cut_with_whole_grey(region, size, black)
         return resample(self.level(needed), region, size, needed, black)
 
     def _cut_with_whole_grey(self, region: Region, size: tuple[int, int], black: bool) -> np.ndarray:
-        """Cut the colour from the half, which has nearly all that a JPEG keeps. Grey is quicker to decode."""
-        colour = resample(self.level(2), region, size, 2, black)
+        """Cut the colour from the finest level so far. Grey has the detail, and decodes in half the time."""
+        pixels, reduction = self.finest
+        colour = resample(pixels, region, size, reduction, black)
         channels = cv2.cvtColor(colour, cv2.COLOR_RGB2YCrCb)
         channels[..., 0] = resample(self._whole_grey, region, size, 1, black)
         return cv2.cvtColor(channels, cv2.COLOR_YCrCb2RGB)
