@@ -34,6 +34,7 @@ def console() -> int:
     gc.set_threshold(200_000, 20, 20)  # Imports make many objects and no garbage.
     for name in ("OPENCV_FOR_THREADS_NUM", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")  # Our own threads fill the cores.
+    sys.setswitchinterval(0.001)  # A thread that has decoded its photo need not wait long for the GIL.
     keep_freed_memory()
     status = main()
     if status == _INTERRUPTED:

@@ -17,7 +17,7 @@ from faceindex.store.objects import Staging, Store
 from faceindex.store.snapshot import Segment, Snapshot
 from faceindex.workspace.draft import Draft
 
-_SLOW_ROWS = 48  # The least rows in a task of a slow descriptor.
+_SLOW_ROWS = 24  # The least rows in a task of a slow descriptor.
 
 
 def descriptor_of(

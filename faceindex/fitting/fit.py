@@ -1,5 +1,6 @@
 """From an index's features and labels to its model."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from functools import partial
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from faceindex.fitting.networks import refuse_blind_network
 from faceindex.fitting.space import Training
 from faceindex.judging.census import Census
 from faceindex.judging.judge import Judge
+from faceindex.kernels.choice import chosen_tile
 from faceindex.model import Model
 from faceindex.scenes import SAMPLE, FaceSpace
 from faceindex.settings.groups import Recipe
@@ -86,7 +88,9 @@ def fit(
         draft.change_segments(codes=None)
         if former is None or not wanted.has_features_of(former):
             draft.change_segments(descriptors=None)
-        describe(draft, descriptor)
+        with ThreadPoolExecutor(1) as meanwhile:
+            meanwhile.submit(chosen_tile)  # Or the fit would load its kernels while the other cores idle.
+            describe(draft, descriptor)
         draft.change(fit=_resume_or_fit(draft, wanted, strict))
         draft.changes["fitted"] = True
     else:

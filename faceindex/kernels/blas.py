@@ -1,6 +1,7 @@
 """Holding BLAS to one thread."""
 
 import functools
+import os
 from contextlib import AbstractContextManager
 
 from threadpoolctl import ThreadpoolController
@@ -11,7 +12,8 @@ from faceindex.system.process import while_wanted
 
 @functools.cache
 def _blas_libraries() -> ThreadpoolController:
-    _ = blas  # Using the name loads SciPy's own BLAS, which could not be found otherwise.
+    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":  # Or it will start with one, whenever it is needed.
+        _ = blas  # Using the name loads SciPy's own BLAS, which could not be found otherwise.
     return ThreadpoolController().select(user_api="blas")
 
 
