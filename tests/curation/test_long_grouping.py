@@ -115,3 +115,13 @@ def test_a_table_written_in_parts_is_the_same(url, tmp_path, monkeypatch, name):
     monkeypatch.setattr(exports, "_SPREADSHEET_ROWS", 150)
     faceindex.group(url, output=tmp_path / name)
     assert read(tmp_path / name) == whole
+
+
+def test_worker_processes_give_the_same_groups_in_cells_and_after_an_add(url, tmp_path, client, monkeypatch):
+    monkeypatch.setattr(cells, "CELL_ROWS", 2048)  # As the workers have it.
+    _, on_threads = grouped(url, search="cells")
+    assert grouped(url, search="cells", afresh=True, client=client)[1] == on_threads
+    faceindex.add(group(tmp_path / "new.zarr", vectors=VECTORS[900:]), url, id_prefix="new")
+    assert grouped(url, client=client)[0]["searched"] == 60
+    on_workers = faceindex.audit(url, search="cells", client=client)
+    assert on_workers == faceindex.audit(url, search="cells")

@@ -55,11 +55,14 @@ def split_extras(rows: np.ndarray, record: np.dtype) -> tuple[np.ndarray, np.nda
 
 
 def into_regions(runner: Runner, held: Rows, code_length: int, seed: int) -> Rows:
-    """Plan the shuffle of rows that the workers hold into regions, around centres that the seed draws."""
+    """Start to shuffle rows that the workers hold into regions, around centres that the seed draws.
+
+    The workers drop each old block when it has been used, if the caller has let go of `held`.
+    """
     usual_rows = region_rows(code_length)
     count = math.ceil(len(held) / usual_rows)
     if count == 1:
-        return replace(held, blocks=[task(np.concatenate, held.blocks)], sizes=[len(held)])
+        return replace(held, blocks=runner.keep([task(np.concatenate, held.blocks)]), sizes=[len(held)])
 
     share = 4 * SAMPLES_A_CENTRE * count / len(held)
     samples = [task(_sample, block, code_length, share, seed) for block in held.blocks]
@@ -73,7 +76,8 @@ def into_regions(runner: Runner, held: Rows, code_length: int, seed: int) -> Row
     bounds = _bounds(counts.sum(axis=0), usual_rows)
     reach = np.array([_regions_reached(*own, bounds) for own in zip(starts, ends, strict=True)])
     parts = [task(_route, *own) for own in zip(held.blocks, cells, starts, strict=True)]
-    return replace(held, blocks=shuffle(parts, reach, bounds), sizes=np.diff(bounds).tolist())
+    regions = runner.keep(shuffle(parts, reach, bounds))
+    return replace(held, blocks=regions, sizes=np.diff(bounds).tolist())
 
 
 def _bounds(cell_sizes: np.ndarray, usual_rows: int) -> list[int]:

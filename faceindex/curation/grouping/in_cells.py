@@ -88,8 +88,7 @@ class _Groups:
             task(join_in_region, block, self._sightings, round, number, self._faces.steps)
             for number, block in enumerate(self._regions.blocks)
         )
-        # From here on nothing holds the last round's rows, and the workers drop each when it is used.
-        self._regions = replace(self._regions, blocks=[_part(result, 0) for result in results])
+        self._regions = replace(self._regions, blocks=runner.keep(_part(result, 0) for result in results))
 
         leader_of = np.arange(len(self.leaders) + 1, dtype=np.int32)
         leader_of[LEFT_OUT] = LEFT_OUT

@@ -78,7 +78,7 @@ def deep_preset(folder, count):
         sweep_builds(f"build --preset deep, {count:,} LFW photos", source, folder / "deep", *options)
 
 
-def run(jpegs=40_000, vectors=300_000, photos=8_000):
+def run(jpegs=40_000, vectors=200_000, photos=8_000):
     with scratch() as folder:
         default_preset(folder, jpegs)
         grouping(folder, vectors)
