@@ -29,6 +29,7 @@ _CANDIDATES = 4
 _EXACT_PAIRS = 50_000**2  # Copies are so near that cells soon find them all.
 _ROWS_AT_ONCE = 500_000  # Whose candidates the client holds.
 _PAIRS_A_TASK = (256, 2048)  # The least and the most.
+_NEARBY_ROWS = 1024
 _COMPARING_TASKS = 16
 _IDENTICAL = 99.0  # The certainty of faces with the same pixels.
 
@@ -77,9 +78,11 @@ def _starting_in(edges: Edges, start: int, stop: int) -> Edges:
 
 
 def _each_once(parts: list[Edges]) -> Edges:
+    """Return the distinct edges by row, but those that leap last, so that most tasks read few segments."""
     edges = Edges.join(parts)
     _, firsts = np.unique(number_pairs(edges.probes, edges.neighbours), return_index=True)
-    return edges.take(firsts)
+    leaps = edges.neighbours[firsts] - edges.probes[firsts] > _NEARBY_ROWS
+    return edges.take(firsts[np.argsort(leaps, kind="stable")])
 
 
 def _compare_pixels(library: Library, pairs: np.ndarray) -> np.ndarray:
