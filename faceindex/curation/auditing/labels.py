@@ -107,7 +107,10 @@ class _Searches:
             faces.impostor[affected], faces.impostor_nearness[affected] = again
 
     def recall(self, faces: mistakes.Neighbours, hidden: np.ndarray) -> float:
-        """Return the share of a sample's impostors that matter for which one as good was found."""
+        """Return the share that was found of a sample's impostors that matter, behind the `hidden` ones.
+
+        A stray's must be of the right subject. Any other face needs only to have one that is the same person.
+        """
         if self.search == "exact":
             return 1.0
         is_stray = faces.mate_nearness < mistakes.least_nearness(self._same)
@@ -117,10 +120,11 @@ class _Searches:
             is_sampled[random.choice(kind, min(len(kind), _SAMPLED_FACES), replace=False)] = True
         nearest, nearness = self._judged(self._impostors(is_sampled, hidden, self._exact_finders))
 
-        matters = np.where(is_stray[is_sampled], nearest >= 0, nearness >= self._same)
+        is_stray = is_stray[is_sampled]
+        matters = np.where(is_stray, nearest >= 0, nearness >= self._same)
         found = faces.impostor[is_sampled]
         is_same_subject = (found >= 0) & (faces.subjects[found] == faces.subjects[nearest])
-        is_as_good = is_same_subject | (faces.impostor_nearness[is_sampled] >= nearness)
+        is_as_good = is_same_subject | (faces.impostor_nearness[is_sampled] >= np.where(is_stray, nearness, self._same))
         return float(is_as_good[matters].mean()) if matters.any() else 1.0
 
     def _impostors(
