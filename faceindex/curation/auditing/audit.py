@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import batched, zip_longest
 
 import numpy as np
@@ -73,8 +72,8 @@ def _search(library: Library, asked: str, steps: Steps) -> Searched:
     """Return the findings that nobody has dismissed, the surest first, and the lesser of two recalls."""
     if not library.catalog.snapshot.images:
         return Searched([], "exact", 1.0)
-    numbers, copies = find_copies(library, asked, steps.of("copies"))
-    labels = label_findings(library, replace(library.identities, duplicates=numbers), asked, steps)
+    copies = find_copies(library, asked, steps.of("copies"))
+    labels = label_findings(library, asked, steps)
     findings = copies.findings + labels.findings
     findings = [each for each in findings if not library.objections.dismiss(each.kind, each.rows)]
     findings.sort(key=lambda finding: (-finding.certainty, finding.rows[0]))

@@ -1,7 +1,6 @@
 """Copies of one photo: the same pixels, or pixels that recompressing or resizing has changed a little."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -34,22 +33,20 @@ _COMPARING_TASKS = 16
 _IDENTICAL = 99.0  # The certainty of faces with the same pixels.
 
 
-class Copies(NamedTuple):
-    numbers: np.ndarray  # For each row. They are equal for copies.
-    searched: Searched
+def find_copies(library: Library, asked: str, steps: Steps) -> Searched:
+    """Find the copies, by the search that `--search` has `asked` for.
 
-
-def find_copies(library: Library, asked: str, steps: Steps) -> Copies:
-    """Find the copies, by the search that `--search` has `asked` for."""
-    contents = library.identities.duplicates
+    From then on they are duplicates in the library's identities, so that none vouches for another.
+    """
+    numbers = library.identities.duplicates
     graph = _near_codes(library, asked, steps)
-    links = Edges.join([_links(library, graph, start) for start in range(0, len(contents), _ROWS_AT_ONCE)])
-    numbers = _merged(contents, contents[links.probes], contents[links.neighbours])
+    links = Edges.join([_links(library, graph, start) for start in range(0, len(numbers), _ROWS_AT_ONCE)])
+    _merge(numbers, numbers[links.probes], numbers[links.neighbours])
 
     widest = dict.fromkeys(numbers[links.probes].tolist(), 1)
     for number, squared in zip(numbers[links.probes].tolist(), links.squared.tolist(), strict=True):
         widest[number] = max(widest[number], squared)
-    return Copies(numbers, Searched(_findings(library, numbers, widest), graph.search, graph.recall))
+    return Searched(_findings(library, numbers, widest), graph.search, graph.recall)
 
 
 def _near_codes(library: Library, asked: str, steps: Steps) -> Graph:
@@ -100,16 +97,16 @@ def _alike(store: Store, segments: tuple[Segment, ...], pairs: np.ndarray) -> np
     return are_one_picture(in_grey(read_faces(store, segments, rows)), positions)
 
 
-def _merged(contents: np.ndarray, ones: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Give each row the lowest number that its content is linked to, by these pairs of contents."""
+def _merge(numbers: np.ndarray, ones: np.ndarray, others: np.ndarray) -> None:
+    """Replace each number with the lowest that it is linked to, by these pairs of numbers."""
     if not len(ones):
-        return contents
+        return
     linked, ends = np.unique([ones, others], return_inverse=True)
     graph = coo_array((np.ones(len(ones), bool), tuple(ends)), (len(linked), len(linked)))
     _, components = connected_components(graph, directed=False)
-    lowest = np.arange(contents.max() + 1, dtype=np.int32)
+    lowest = np.arange(numbers.max() + 1, dtype=np.int32)
     lowest[linked] = linked[first_rows(components)][components]
-    return lowest[contents]
+    numbers[:] = lowest[numbers]
 
 
 def _findings(library: Library, numbers: np.ndarray, widest: dict[int, int]) -> list[Finding]:

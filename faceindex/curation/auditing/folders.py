@@ -109,7 +109,7 @@ def _report(block: Block, own: _Examined, earlier: _Examined) -> tuple[np.ndarra
 def _distinct(faces: CodeBlock, wanted: np.ndarray) -> CodeBlock:
     """Return the wanted faces, with only the first of a subject's copies of one photo."""
     positions = np.flatnonzero(wanted)
-    photos = number_pairs(faces.labels[positions], faces.duplicates[positions])
+    photos = number_pairs(faces.labels[positions], faces.duplicates[positions].view(np.uint32))
     _, firsts = np.unique(photos, return_index=True)
     return faces.take(positions[np.sort(firsts)])
 

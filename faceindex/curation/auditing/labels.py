@@ -15,7 +15,6 @@ from faceindex.curation.graph.neighbours import choose_search
 from faceindex.curation.graph.steps import Steps
 from faceindex.curation.library import Library
 from faceindex.execution.rows import rows_where
-from faceindex.fitting.identities import Identities
 from faceindex.judging.nearness import Strangers
 
 _SAMPLED_FACES = 1024  # Of the strays, and as many of the rest, to measure the recall.
@@ -24,17 +23,16 @@ _CONVERTED_AT_ONCE = 1 << 18
 type _Finder = Callable[[np.ndarray, np.ndarray | None], Nearest]  # From probes, and any hidden faces.
 
 
-def label_findings(library: Library, identities: Identities, asked: str, steps: Steps) -> Searched:
-    """Find the mistakes in the labels, by the search that `--search` has `asked` for.
-
-    In `identities`, the copies of a photo are duplicates.
-    """
+def label_findings(library: Library, asked: str, steps: Steps) -> Searched:
+    """Find the mistakes in the labels, by the search that `--search` has `asked` for."""
+    identities = library.identities
     # A poor face is unlike its own person and like any poor face, whatever its label.
     is_examined = (identities.subjects >= 0) & ~library.is_poor
     if not is_examined.any():
         return Searched([], "exact", 1.0)
     same = library.judge.same_person(int(np.count_nonzero(is_examined)))
-    measuring = shelve_for_measuring(library, identities, rows_where(is_examined))
+    measuring = shelve_for_measuring(library, rows_where(is_examined))
+    del is_examined
     searches = _Searches(measuring.by_image, library.strangers, same, asked, steps)
     faces = searches.neighbours()
 
@@ -124,7 +122,9 @@ class _Searches:
         matters = np.where(is_stray, nearest >= 0, nearness >= self._same)
         found = faces.impostor[is_sampled]
         is_same_subject = (found >= 0) & (faces.subjects[found] == faces.subjects[nearest])
-        is_as_good = is_same_subject | (faces.impostor_nearness[is_sampled] >= np.where(is_stray, nearness, self._same))
+        is_as_good = is_same_subject | (
+            faces.impostor_nearness[is_sampled] >= np.where(is_stray, nearness, self._same)
+        )
         return float(is_as_good[matters].mean()) if matters.any() else 1.0
 
     def _impostors(
@@ -140,8 +140,8 @@ class _Searches:
         return found
 
     def _judged(self, found: Nearest) -> tuple[np.ndarray, np.ndarray]:
-        """Return the positions that were found, and their nearness or NaN."""
-        nearness = np.empty(len(found.squared), np.float32)
+        """Return the positions that were found, and their nearness or NaN, written over the distances."""
+        nearness = found.squared.view(np.float32)
         for start in range(0, len(nearness), _CONVERTED_AT_ONCE):
             span = slice(start, start + _CONVERTED_AT_ONCE)
             nearness[span] = self._strangers.nearness(found.squared[span])

@@ -13,7 +13,6 @@ from faceindex.curation.library import Library
 from faceindex.errors import InputError
 from faceindex.execution.rows import Rows, Shuffled, positions_in, rows_where
 from faceindex.fitting.cross_fit import CrossFit, Folds, each_fold
-from faceindex.fitting.identities import Identities
 
 # Every subject weighs the same in a fit. With so many that have several faces, none has much weight.
 _MANY_SUBJECTS = 10_000
@@ -32,16 +31,16 @@ class Measuring(NamedTuple):
     by_subject: list[Shelf]  # Each subject is on one, whose model did not draw its faces together.
 
 
-def shelve_for_measuring(library: Library, identities: Identities, rows: np.ndarray) -> Measuring:
-    """Shelve these labelled rows. In `identities`, the copies of a photo are duplicates."""
+def shelve_for_measuring(library: Library, rows: np.ndarray) -> Measuring:
+    """Shelve these labelled rows."""
 
     def as_stored() -> Shelf:
-        return _shelve(library, library.codes, identities, rows)
+        return _shelve(library, library.codes, rows)
 
-    if not _needs_refits(identities.subjects, library.judge.trained):
+    if not _needs_refits(library.identities.subjects, library.judge.trained):
         shelf = as_stored()
         return Measuring([(shelf, np.broadcast_to(True, len(shelf)))], [shelf])
-    refits = _Refits.of(library, identities, rows)
+    refits = _Refits.of(library, rows)
     by_image = refits.by_image()
     # Any fit but that of embeddings draws the faces of one name together, whoever they are.
     return Measuring(by_image, [as_stored()] if library.judge.trained else refits.by_subject())
@@ -59,20 +58,20 @@ class _Refits(NamedTuple):
     cross_fit: CrossFit  # Of the labelled rows, and some others.
     fitted_rows: np.ndarray  # Their numbers in the library.
     examined: np.ndarray  # Numbered as in `cross_fit`.
-    identities: Identities  # Of the library's rows.
 
     @classmethod
-    def of(cls, library: Library, identities: Identities, rows: np.ndarray) -> _Refits:
+    def of(cls, library: Library, rows: np.ndarray) -> _Refits:
+        identities = library.identities
         takes_part = identities.subjects >= 0
         unlabelled = rows_where(~takes_part)
         takes_part[unlabelled[:: 1 + len(unlabelled) // _UNLABELLED_FACES]] = True
         cross_fit = CrossFit.of_index(library.catalog, library.model, identities, takes_part)
         fitted_rows = rows_where(takes_part)
-        return cls(library, cross_fit, fitted_rows, np.searchsorted(fitted_rows, rows), identities)
+        return cls(library, cross_fit, fitted_rows, np.searchsorted(fitted_rows, rows))
 
     def by_image(self) -> list[Part]:
         rows = self.fitted_rows[self.examined]
-        folds = self.cross_fit.by_image(self.identities[rows])
+        folds = self.cross_fit.by_image(self.library.identities[rows])
 
         def part(fold: int) -> Part:
             shelf = self._shelve_without(folds, fold, rows)
@@ -82,7 +81,7 @@ class _Refits(NamedTuple):
 
     def by_subject(self) -> list[Shelf]:
         rows = self.fitted_rows[self.examined]
-        subjects = self.identities.subjects[rows]
+        subjects = self.library.identities.subjects[rows]
         folds = self.cross_fit.by_subject(self.cross_fit.identities)
         fold_of_subject = np.zeros(subjects.max() + 1, np.int8)
         fold_of_subject[subjects] = folds.probes[self.examined]
@@ -98,12 +97,13 @@ class _Refits(NamedTuple):
             _, codes = self.cross_fit.without(folds, fold)
         except InputError:  # Too few faces are left to fit on.
             codes = self.cross_fit.codes
-        positions = positions_in([self.fitted_rows], len(self.identities.subjects))
+        positions = positions_in([self.fitted_rows], len(self.library.identities.subjects))
         if isinstance(codes, Shuffled):
             positions[self.fitted_rows] = codes.positions
             codes = codes.held
-        return _shelve(self.library, Shuffled(codes, positions), self.identities, rows)
+        return _shelve(self.library, Shuffled(codes, positions), rows)
 
 
-def _shelve(library: Library, codes: Rows | Shuffled, identities: Identities, rows: np.ndarray) -> Shelf:
+def _shelve(library: Library, codes: Rows | Shuffled, rows: np.ndarray) -> Shelf:
+    identities = library.identities
     return Shelf.of(library.runner, codes, rows, identities.subjects[rows], identities.duplicates)

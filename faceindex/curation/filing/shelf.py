@@ -6,7 +6,8 @@ within subjects grows only with their faces. Any other subject is one piece.
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from faceindex.execution.graphs import PASS_TASKS, task
-from faceindex.execution.rows import Rows, Shuffled
+from faceindex.execution.rows import Rows, Shuffled, rows_where, stack
 from faceindex.execution.runner import Runner
 from faceindex.execution.shuffle import compact, expand
 from faceindex.fitting.search_tasks import code_block
@@ -64,6 +65,25 @@ class Block(NamedTuple):
         return self.faces._replace(labels=np.repeat(np.arange(len(self.sizes), dtype=np.int32), self.sizes))
 
 
+class _Copies(NamedTuple):
+    """The few of some faces that have a copy anywhere. A graph carries these, and no number for the rest."""
+
+    places: np.ndarray  # Among those faces.
+    numbers: np.ndarray  # Equal for copies.
+
+    def among(self, places: np.ndarray) -> _Copies:
+        """Return the copies among the faces at these places."""
+        at = np.searchsorted(self.places, places)
+        own = np.flatnonzero(at < len(self.places))
+        own = own[self.places[at[own]] == places[own]]
+        return _Copies(own.astype(np.int32), self.numbers[at[own]])
+
+    def over(self, others: np.ndarray) -> np.ndarray:
+        """Write the numbers over those of all the faces, which must be negative."""
+        others[self.places] = self.numbers
+        return others
+
+
 class _Pieces(NamedTuple):
     subjects: np.ndarray
     sizes: np.ndarray
@@ -83,7 +103,7 @@ class Shelf:
     runner: Runner
     rows: np.ndarray  # Of the index, at each position.
     subjects: np.ndarray  # At each position.
-    duplicates: np.ndarray  # For each row of the index. They are equal for copies.
+    copies: _Copies  # Of all the rows of the index.
     blocks: list[Delayed]
     bounds: list[int]  # The position at which each block starts, and where the last ends.
     width: int
@@ -98,21 +118,23 @@ class Shelf:
         duplicates: np.ndarray,
     ) -> Shelf:
         """Shelve some rows, at least one, which have these `subjects`. `duplicates` is of all the rows."""
+        copied_rows = rows_where((np.bincount(duplicates) > 1)[duplicates])
+        copies = _Copies(copied_rows, duplicates[copied_rows])
         subject_sizes = np.bincount(subjects).astype(np.int32)
         ordered = _in_order(rows, subjects, subject_sizes)
         pieces = _Pieces.of(subject_sizes)
         cuts, bounds = _cut_into_blocks(pieces.sizes)
         groups = np.split(ordered, bounds[1:-1])
-        regrouped = codes.regroup(groups)
+        regrouped = (codes if isinstance(codes, Shuffled) else _bundled(codes)).regroup(groups)
 
         def shelving(number: int) -> Delayed:
             own_pieces = _Pieces(*(each[cuts[number] : cuts[number + 1]] for each in pieces))
-            own_duplicates = duplicates[groups[number]]
-            return task(_block, regrouped.blocks[number], *own_pieces, own_duplicates, bounds[number])
+            own_copies = copies.among(groups[number])
+            return task(_block, regrouped.blocks[number], *own_pieces, *own_copies, bounds[number])
 
         blocks = runner.keep(map(shelving, range(len(groups))))
         subject_at = np.repeat(pieces.subjects, pieces.sizes)
-        return cls(runner, ordered, subject_at, duplicates, blocks, bounds, regrouped.width)
+        return cls(runner, ordered, subject_at, copies, blocks, bounds, regrouped.width)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -142,7 +164,7 @@ class Shelf:
         return mates
 
     def gathered(self, groups: list[np.ndarray], labels: list[np.ndarray]) -> list[Delayed]:
-        """Return a task that gives a `CodeBlock` for each group of positions. None may come twice."""
+        """Return a task that gives a `CodeBlock` of probes for each group of positions. None may come twice."""
         wanted = np.sort(np.concatenate(groups))
         by_block = np.split(wanted, np.searchsorted(wanted, self.bounds[1:-1]))
         picking = [
@@ -153,9 +175,20 @@ class Shelf:
         picked = Rows(picking, [len(own) for own in by_block if len(own)], self.width, is_bytes=True)
         codes = picked.regroup([np.searchsorted(wanted, group).astype(np.int32) for group in groups])
         return [
-            task(code_block, own_codes, own_labels, self.duplicates[self.rows[group]], range(len(group)))
+            task(_probes, own_codes, own_labels, *self.copies.among(self.rows[group]))
             for own_codes, own_labels, group in zip(codes.blocks, labels, groups, strict=True)
         ]
+
+
+def _bundled(codes: Rows) -> Rows:
+    """Read stored codes a block's worth at a time, which leaves the shuffle far fewer pieces."""
+    parts = codes.bundles(_block_rows(len(codes)))
+    return replace(codes, blocks=[partial(stack, part.blocks) for part in parts], sizes=list(map(len, parts)))
+
+
+def _block_rows(faces: int) -> int:
+    usual = min(max(math.ceil(faces / _BLOCKS), _LEAST_BLOCK_ROWS), BLOCK_ROWS)
+    return max(usual, math.ceil(faces / PASS_TASKS))
 
 
 def _in_order(rows: np.ndarray, subjects: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -172,9 +205,7 @@ def _cut_into_blocks(piece_sizes: np.ndarray) -> tuple[list[int], list[int]]:
     """Return the piece and the position at which each block starts, and where the last ends."""
     starts = np.r_[0, piece_sizes.cumsum()]
     faces = int(starts[-1])
-    usual = min(max(math.ceil(faces / _BLOCKS), _LEAST_BLOCK_ROWS), BLOCK_ROWS)
-    step = max(usual, math.ceil(faces / PASS_TASKS))
-    cuts = np.unique(np.searchsorted(starts, [*range(0, faces, step), faces]))
+    cuts = np.unique(np.searchsorted(starts, [*range(0, faces, _block_rows(faces)), faces]))
     return cuts.tolist(), starts[cuts].tolist()
 
 
@@ -183,11 +214,21 @@ def _block(
     subjects: np.ndarray,
     sizes: np.ndarray,
     is_first: np.ndarray,
-    duplicates: np.ndarray,
+    copied: np.ndarray,
+    numbers: np.ndarray,
     start: int,
 ) -> Block:
     positions = range(start, start + len(codes))
+    duplicates = _Copies(copied, numbers).over(-2 - expand(positions))
     return Block(code_block(codes, np.repeat(subjects, sizes), duplicates, positions), sizes, is_first)
+
+
+def _probes(codes: np.ndarray, labels: np.ndarray, copied: np.ndarray, numbers: np.ndarray) -> CodeBlock:
+    """Give those without a copy the number −1, which no face on a shelf has."""
+    duplicates = _Copies(copied, numbers).over(
+        np.full(len(codes), -1, np.int32)
+    )
+    return code_block(codes, labels, duplicates, range(len(codes)))
 
 
 def _mates(block: Block) -> Nearest:
