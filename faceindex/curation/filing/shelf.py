@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.delayed import Delayed
 
-from faceindex.execution.graphs import PASS_TASKS, task
+from faceindex.execution.graphs import PASS_TASKS, batched, task
 from faceindex.execution.rows import Rows, Shuffled, rows_where, stack
 from faceindex.execution.runner import Runner
 from faceindex.execution.shuffle import compact, expand
@@ -27,6 +27,7 @@ PIECE_ROWS = 4096
 BLOCK_ROWS = 262_144
 _LEAST_BLOCK_ROWS = 16_384
 _BLOCKS = 16  # Past so many, blocks grow.
+_FETCHED_BLOCKS = 4  # Whose results the client takes in at a time.
 
 
 class Nearest(NamedTuple):
@@ -153,8 +154,9 @@ class Shelf:
 
     def each_block(self, tasks: Iterable[Delayed], label: str) -> Iterator[tuple[slice, Any]]:
         """Run a task for each block, and give the block's positions with the result."""
-        sizes = np.diff(self.bounds).tolist()
-        return zip(self.spans, self.runner.stream(tasks, label, sizes), strict=True)
+        held = self.runner.keep(tasks, label, np.diff(self.bounds).tolist())
+        results = (*self.runner.run(few) for few in batched(held, _FETCHED_BLOCKS))
+        return zip(self.spans, results, strict=True)
 
     def mates(self) -> Nearest:
         """Find each face's nearest mate in its piece."""
@@ -225,9 +227,7 @@ def _block(
 
 def _probes(codes: np.ndarray, labels: np.ndarray, copied: np.ndarray, numbers: np.ndarray) -> CodeBlock:
     """Give those without a copy the number −1, which no face on a shelf has."""
-    duplicates = _Copies(copied, numbers).over(
-        np.full(len(codes), -1, np.int32)
-    )
+    duplicates = _Copies(copied, numbers).over(np.full(len(codes), -1, np.int32))
     return code_block(codes, labels, duplicates, range(len(codes)))
 
 
