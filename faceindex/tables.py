@@ -27,6 +27,19 @@ def with_columns(table: pa.Table, columns: Mapping[str, pa.Array | pa.ChunkedArr
     return table
 
 
+def changed_columns(table: pa.Table, rows: np.ndarray, values: pa.Table) -> dict[str, pa.ChunkedArray]:
+    """Return each of a table's columns in which these distinct rows get other values, with those values."""
+    positions = np.arange(len(table))
+    positions[rows] = len(table) + np.arange(len(rows))  # In a column that is followed by its new values.
+    changed = {}
+    for name, given in zip(values.column_names, values.columns, strict=True):
+        column = table[name]
+        new = given.cast(column.type)
+        if new != column.take(rows):
+            changed[name] = pa.chunked_array([*column.chunks, *new.chunks], column.type).take(positions)
+    return changed
+
+
 def among(values: pa.ChunkedArray, choices: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """Return whether each value is one of the choices."""
     return pc.is_in(values, choices).to_numpy(zero_copy_only=False)

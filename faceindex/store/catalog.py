@@ -17,6 +17,7 @@ from faceindex.tables import unite, with_columns
 
 OWN_COLUMNS = pa.schema({"quality": pa.float64(), "taken": pa.timestamp("us"), "accepted": pa.bool_()})
 SHOWN_FROM = ["subject", TAKEN, ACCEPTED]
+SHOWN_COLUMNS = ["subject", "taken", "accepted"]  # All that can change in a part while its faces stay.
 # What a stored location starts with, in place of a URL that may change.
 _SOURCE = "."
 _SOURCE_FOLDER = ".."
@@ -126,7 +127,7 @@ def as_shown(catalog: pa.Table) -> dict[str, pa.Array | pa.ChunkedArray]:
     accepted = is_accepted(catalog)
     if accepted.any():
         subjects = pc.if_else(accepted, accepted_names.cast(subjects.type), subjects)
-    return {"subject": subjects, "taken": dates, "accepted": pa.array(accepted)}
+    return dict(zip(SHOWN_COLUMNS, (subjects, dates, pa.array(accepted)), strict=True))
 
 
 def with_shown(catalog: pa.Table, own: Sequence[str]) -> pa.Table:

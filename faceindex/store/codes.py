@@ -12,8 +12,9 @@ from faceindex.schema import FACE_BOX, PHOTO_ID
 from faceindex.store.catalog import as_shown
 from faceindex.store.objects import CODES, Staging, Store
 from faceindex.store.snapshot import Segment
+from faceindex.store.splicing.columns import StoredTable
 from faceindex.store.tables import read_table, with_large_strings, write_table
-from faceindex.tables import unite, with_columns
+from faceindex.tables import unite
 
 PHOTO_COLUMNS = pa.schema({"photo": pa.string(), "box": pa.list_(pa.int64())})
 NAME_COLUMNS = pa.schema({"id": pa.large_string(), "subject": pa.large_string()})
@@ -52,10 +53,10 @@ def write_codes(
     return _write_part(staging, table, model_id)
 
 
-def with_names_of(part: pa.Table, catalog: pa.Table, carried: Sequence[str]) -> pa.Table:
+def with_names_of(part: StoredTable, catalog: pa.Table, carried: Sequence[str]) -> bytes:
     """Bring the columns of a part that show a catalog's names and dates up to date."""
-    own = set(part.column_names).difference(carried)
-    return with_columns(part, {name: column for name, column in as_shown(catalog).items() if name in own})
+    own = set(part.schema.names).difference(carried)
+    return part.with_columns({name: column for name, column in as_shown(catalog).items() if name in own})
 
 
 def add_model_id(staging: Staging, segment: Segment, model_id: str) -> Segment:

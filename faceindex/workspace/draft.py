@@ -37,6 +37,7 @@ class Draft:
     labelled_read: int = 0  # Labelled rows that this job has added or replaced.
     must_commit: bool = False  # Even if nothing has changed.
     defers_upkeep: bool = False  # Whether thresholds, merging and key files are left to the next write.
+    has_counted_subjects: bool = False  # Whether the stages have kept the snapshot's number true.
     spared_jobs: set[str] | None = None  # After `remove`: the only unfinished jobs that keep their objects.
 
     @property

@@ -1,23 +1,48 @@
-"""Giving rows other subjects, ids or decisions. It rewrites their catalogs and codes, and reads no pixel."""
+"""Giving rows other subjects, ids or decisions. It rewrites those columns of their catalogs and codes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from faceindex.execution.graphs import batched, task
 from faceindex.execution.tables import ROW_NUMBER
-from faceindex.schema import CATALOG_SCHEMA, ID_KEY, PHOTO_SUBJECT, PHOTO_SUBJECT_KEY, SUBJECT_KEY
+from faceindex.schema import CATALOG_SCHEMA, DECISIONS, ID_KEY, PHOTO_SUBJECT, PHOTO_SUBJECT_KEY, SUBJECT_KEY
 from faceindex.store.catalog import SHOWN_FROM, carried_names
 from faceindex.store.codes import with_names_of
 from faceindex.store.faces import by_segment, row_counts
 from faceindex.store.keys import text_keys
-from faceindex.store.objects import CATALOGS, CODES, Staging, digest
+from faceindex.store.objects import CATALOGS, CODES, Staging, Store
 from faceindex.store.snapshot import Segment
-from faceindex.store.tables import read_table, to_parquet, write_table
-from faceindex.tables import unite, with_columns
+from faceindex.store.splicing.columns import StoredTable
+from faceindex.store.tables import to_parquet
+from faceindex.system.paths import is_remote
+from faceindex.system.threads import map_on_threads
+from faceindex.tables import changed_columns, unite, with_columns
 from faceindex.workspace.draft import Draft
+
+_SEGMENTS_A_TASK = 32
+_WRITERS = 2  # Threads that wait for a disk, while their task's own makes the next files.
+
+
+class _Job(NamedTuple):
+    segment: Segment
+    rows: np.ndarray
+    values: pa.Table  # With their keys.
+    carried: Sequence[str]
+
+
+class _Rewritten(NamedTuple):
+    """A segment, and its new files, which have yet to be stored."""
+
+    segment: Segment
+    catalog: bytes
+    codes: bytes | None
 
 
 def relabel(draft: Draft, labels: pa.Table) -> None:
@@ -26,15 +51,26 @@ def relabel(draft: Draft, labels: pa.Table) -> None:
     `subject` comes with `PHOTO_SUBJECT`: the subject that the face's photo is filed under, or null.
     """
     labels = labels.sort_by(ROW_NUMBER).combine_chunks()
+    values = with_keys(labels.drop_columns(ROW_NUMBER))
     carried = carried_names(draft.store, draft.snapshot)
-    work = {}
+    segments = list(draft.snapshot.segments)
+    jobs = {}
     start = 0
-    for number, rows in by_segment(draft.snapshot.segments, labels[ROW_NUMBER].to_numpy()).items():
+    for number, rows in by_segment(segments, labels[ROW_NUMBER].to_numpy()).items():
         stop = start + len(rows)
-        own_labels = labels.take(np.arange(start, stop))  # A slice would send the whole table to each task.
-        work[number] = (rows, own_labels.drop_columns(ROW_NUMBER), carried)
+        own_values = values.take(np.arange(start, stop))  # A slice would send the whole table to each task.
+        jobs[number] = _Job(segments[number], rows, own_values, carried)
         start = stop
-    draft.remake("Labelling", relabel_segment, work, digest(to_parquet(labels)))
+
+    # There are no checkpoints, since to resume from one would cost as much as the work.
+    batches = batched(list(jobs.values()), _SEGMENTS_A_TASK)
+    sizes = [sum(job.segment.rows for job in batch) for batch in batches]
+    draft.runner.expect(sum(sizes))
+    tasks = (task(partial(_relabel_each, draft.staging, batch), named=relabel_segment) for batch in batches)
+    relabelled = chain.from_iterable(draft.runner.stream(tasks, "Labelling", sizes))
+    for number, segment in zip(jobs, relabelled, strict=True):
+        segments[number] = segment
+    draft.change(segments=tuple(segments))
 
 
 def relabel_segment(
@@ -44,34 +80,52 @@ def relabel_segment(
 
     `carried` names the columns of its codes that came from a source.
     """
-    catalog = unite([CATALOG_SCHEMA.empty_table(), segment.read_catalog(staging.store)])
-    catalog = _with_values(catalog.combine_chunks(), rows, _with_keys(labels))
-    segment = replace(segment, catalog=write_table(staging, CATALOGS, catalog), **row_counts(catalog))
-    if segment.codes and not set(SHOWN_FROM).isdisjoint(labels.column_names):
-        part = with_names_of(read_table(staging.store, segment.codes), catalog, carried)
-        segment = replace(segment, codes=write_table(staging, CODES, part))
-    if "subject" not in labels.column_names:
-        return segment
-    return replace(segment, key_file=None, slot=0)  # The key file lacks the new names' keys.
+    return _store(staging, _rewrite(staging.store, _Job(segment, rows, with_keys(labels), carried)))
 
 
-def _with_keys(labels: pa.Table) -> dict[str, pa.Array]:
-    """Return the columns, and the keys that follow from them."""
-    columns = {name: labels[name].combine_chunks() for name in labels.column_names}
-    if "id" in columns:
-        columns[ID_KEY] = pa.array(text_keys(columns["id"], "id"))
-    if "subject" in columns:
-        filed_under = pc.coalesce(columns[PHOTO_SUBJECT], columns["subject"])
-        columns[SUBJECT_KEY] = pa.array(text_keys(columns["subject"], "subject"))
-        columns[PHOTO_SUBJECT_KEY] = pa.array(text_keys(filed_under, "subject"))
-    return columns
+def with_keys(labels: pa.Table) -> pa.Table:
+    """Add the keys that follow from the columns."""
+    keys = {}
+    if "id" in labels.column_names:
+        keys[ID_KEY] = text_keys(labels["id"], "id")
+    if "subject" in labels.column_names:
+        keys[SUBJECT_KEY] = text_keys(labels["subject"], "subject")
+        keys[PHOTO_SUBJECT_KEY] = text_keys(pc.coalesce(labels[PHOTO_SUBJECT], labels["subject"]), "subject")
+    return pa.table(dict(zip(labels.column_names, labels.columns, strict=True)) | keys)
 
 
-def _with_values(catalog: pa.Table, rows: np.ndarray, values: dict[str, pa.Array]) -> pa.Table:
-    positions = np.arange(len(catalog))
-    positions[rows] = len(catalog) + np.arange(len(rows))  # In a column that is followed by its new values.
-    columns = {
-        name: pa.concat_arrays([catalog[name].combine_chunks(), new.cast(catalog[name].type)]).take(positions)
-        for name, new in values.items()
-    }
-    return with_columns(catalog, columns)
+def _relabel_each(staging: Staging, jobs: list[_Job]) -> list[Segment]:
+    store = staging.store
+    rewrite = partial(_rewrite, store)
+    if is_remote(store.url):
+        return store.overlapped(lambda job: _store(staging, rewrite(job)), jobs)
+    return list(map_on_threads(partial(_store, staging), map(rewrite, jobs), _WRITERS))
+
+
+def _rewrite(store: Store, job: _Job) -> _Rewritten:
+    segment, rows, values, carried = job
+    stored = _whole_catalog(store, segment)
+    catalog = stored.read(list({*values.column_names, *SHOWN_FROM, *DECISIONS}))
+    changed = changed_columns(catalog, rows, values)
+    catalog = with_columns(catalog, changed)
+    segment = replace(segment, **row_counts(catalog))
+    if "subject" in values.column_names:
+        segment = replace(segment, key_file=None, slot=0)  # The key file lacks the new names' keys.
+    codes = None
+    if segment.codes and not changed.keys().isdisjoint(SHOWN_FROM):
+        codes = with_names_of(StoredTable(*store.read(segment.codes)), catalog, carried)
+    return _Rewritten(segment, stored.with_columns(changed), codes)
+
+
+def _store(staging: Staging, rewritten: _Rewritten) -> Segment:
+    segment, catalog, codes = rewritten
+    segment = replace(segment, catalog=staging.write(CATALOGS, "parquet", catalog))
+    return replace(segment, codes=staging.write(CODES, "parquet", codes)) if codes else segment
+
+
+def _whole_catalog(store: Store, segment: Segment) -> StoredTable:
+    """Return a segment's catalog, with any columns that were added after it was written."""
+    stored = StoredTable(*store.read(segment.catalog))
+    if set(CATALOG_SCHEMA.names) <= set(stored.schema.names):
+        return stored
+    return StoredTable(to_parquet(unite([CATALOG_SCHEMA.empty_table(), stored.read()])))

@@ -19,6 +19,8 @@ def count_subjects(runner: Runner, keys: Tables, key: str = SUBJECT_KEY) -> int:
 
 def recount(draft: Draft, before: Snapshot) -> None:
     """Update the number of subjects from the segments that have come and gone since `before`."""
+    if draft.has_counted_subjects:
+        return
     catalog = draft.catalog
     earlier_catalog = Catalog(draft.runner, draft.store, before)
     segments_now = _labelled_segments(draft.snapshot)
