@@ -3,8 +3,7 @@
 import logging
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from itertools import pairwise
+from functools import cached_property
 from typing import Literal, NamedTuple, cast
 
 import numpy as np
@@ -16,12 +15,13 @@ from faceindex.judging.naming import SHORTLIST, Choice, LabelledFaces
 from faceindex.model import Encoded, Model
 from faceindex.names import canonical_names
 from faceindex.querying.judged_model import judged_model
-from faceindex.querying.rows import HeldParts, Rows, read_rows
+from faceindex.querying.rows import Rows
+from faceindex.querying.sorted_rows import SortedRows
 from faceindex.report.exports import as_records, beside
 from faceindex.results import Match
 from faceindex.search.conditions import conditions, meeting
 from faceindex.search.gallery import Found
-from faceindex.search.searcher import Searcher
+from faceindex.search.searcher import Earlier, Searcher
 from faceindex.search.shortfall import count_meeting, why_none_meet
 from faceindex.settings.groups import Decision
 from faceindex.settings.options import QueryOptions
@@ -45,21 +45,11 @@ class Verdict(NamedTuple):
 class _Faces:
     """The faces that probes are searched among: all of the index's, or those that meet `--where`."""
 
-    def __init__(
-        self, names: pa.Table, codes: np.ndarray, quality: np.ndarray, is_accepted: np.ndarray
-    ) -> None:
-        self.searcher = Searcher(names, codes, is_accepted)
-        self.quality = quality[self.searcher.order]
-        self.is_accepted = is_accepted[self.searcher.order]
+    def __init__(self, rows: Rows, earlier: Earlier | None = None) -> None:
+        self.searcher = Searcher(rows.names, rows.codes, rows.is_accepted, earlier)
+        self.quality = rows.quality
+        self.is_accepted = rows.is_accepted
         self._labelled: dict[bool, LabelledFaces] = {}
-
-    def where(self, kept: np.ndarray) -> _Faces:
-        return _Faces(*self.rows_at(np.flatnonzero(kept)))
-
-    def rows_at(self, positions: np.ndarray) -> Rows:
-        searcher = self.searcher
-        names = searcher.names.take(positions)
-        return Rows(names, searcher.codes[positions], self.quality[positions], self.is_accepted[positions])
 
     def labelled(self, judge: Judge) -> LabelledFaces:
         """Return the labelled ones. They are sorted by subject once, at the first decision."""
@@ -90,12 +80,15 @@ class Contents:
     store: Store
     snapshot: Snapshot
     model: Model
+    held: SortedRows
     _everyone: _Faces
     _filtered: dict[tuple[str, ...], _Faces] = field(default_factory=dict)
 
     @classmethod
     def read(cls, store: Store, snapshot: Snapshot) -> Contents:
-        return cls._with_model(store, snapshot, judged_model(store, snapshot), {})
+        model = judged_model(store, snapshot)
+        held = SortedRows.read(store, snapshot, model.code_length)
+        return cls(store, snapshot, model, held, _Faces(held.rows))
 
     def updated(self, snapshot: Snapshot) -> Contents:
         """Return another generation of the index. Only the objects that this one lacks are read."""
@@ -103,31 +96,13 @@ class Contents:
             return self.read(self.store, snapshot)  # What was measured on opening may differ.
         is_same_model = searchable(self.store, snapshot).model == searchable(self.store, self.snapshot).model
         model = self.model if is_same_model else judged_model(self.store, snapshot)
-        return self._with_model(self.store, snapshot, model, self._held_parts())
+        held = self.held.updated(self.store, snapshot, model.code_length)
+        earlier = None if held.moves is None else Earlier(self.searcher, held.moves)
+        return Contents(self.store, snapshot, model, held, _Faces(held.rows, earlier))
 
-    @classmethod
-    def _with_model(cls, store: Store, snapshot: Snapshot, model: Model, held: HeldParts) -> Contents:
-        rows = read_rows(store, snapshot, model.code_length, held)
-        return cls(store, snapshot, model, _Faces(*rows))
-
-    def rows(self) -> Rows:
-        """Return a copy of all the rows, in the snapshot's order."""
-        return self._everyone.rows_at(self._positions())
-
-    def _positions(self) -> np.ndarray:
-        """Return where each row of the snapshot is, now that they are sorted."""
-        order = self._everyone.searcher.order
-        positions = np.empty_like(order)
-        positions[order] = np.arange(len(order))
-        return positions
-
-    def _held_parts(self) -> HeldParts:
-        positions = self._positions()
-        spans = zip(self.snapshot.segments, pairwise(self.snapshot.starts), strict=True)
-        return {
-            segment.codes: partial(self._everyone.rows_at, positions[start:stop])
-            for segment, (start, stop) in spans
-        }
+    @property
+    def searcher(self) -> Searcher:
+        return self._everyone.searcher
 
     @cached_property
     def pair_model(self) -> Model:
@@ -191,7 +166,7 @@ class Contents:
             meets = meeting(names, wanted)
             if not meets.any():
                 logging.getLogger("faceindex").warning(why_none_meet(wanted, count_meeting(names, wanted)))
-            faces = self._everyone.where(meets)
+            faces = _Faces(self.held.rows.take(np.flatnonzero(meets)))
             self._filtered.clear()
             self._filtered[where] = faces
         return faces

@@ -1,6 +1,5 @@
-"""Reading an index's names and codes into memory, without reading again the parts that are there already."""
+"""Reading an index's names and codes into memory."""
 
-from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -23,11 +22,11 @@ class Rows(NamedTuple):
     quality: np.ndarray
     is_accepted: np.ndarray
 
+    def take(self, positions: np.ndarray) -> Rows:
+        return Rows(self.names.take(positions), *(values.take(positions, axis=0) for values in self[1:]))
 
-type HeldParts = Mapping[str | None, Callable[[], Rows]]  # What gives a part's rows from memory, by its name.
 
-
-def read_rows(store: Store, snapshot: Snapshot, code_length: int, held: HeldParts) -> Rows:
+def read_rows(store: Store, snapshot: Snapshot, code_length: int) -> Rows:
     """Return all the rows of a snapshot, in its order."""
     shows_quality = "quality" in own_columns(snapshot, carried_names(store, snapshot))
     guesses_quality = bool(snapshot.vector_length) or (
@@ -38,9 +37,7 @@ def read_rows(store: Store, snapshot: Snapshot, code_length: int, held: HeldPart
 
     def place_part(number: int) -> tuple[pa.Table, np.ndarray, np.ndarray]:
         """Put one segment's codes into the matrix, and return the rest."""
-        segment = snapshot.segments[number]
-        from_memory = held.get(segment.codes)
-        part = from_memory() if from_memory else _read_segment(store, segment, shows_quality, guesses_quality)
+        part = _read_segment(store, snapshot.segments[number], shows_quality, guesses_quality)
         codes[starts[number] : starts[number + 1]] = part.codes
         return part.names, part.quality, part.is_accepted
 

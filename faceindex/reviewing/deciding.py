@@ -102,8 +102,12 @@ class Decider:
             labellings = plan(before)
             for labelling in labellings:
                 apply_labelling(draft, labelling)
+            after = before.relabelled(labellings, draft.snapshot)
+            self._follower.expect(after)
+            draft.change(subjects=after.count_subjects())
+            draft.has_counted_subjects = True
             draft.defers_upkeep = self._defers_upkeep
-            undos.append(Undo.of(labellings, before, self._follower.faces_at(draft.snapshot)))
+            undos.append(Undo.of(labellings, before, after))
 
         changes = self._commit(lambda: write(self._follower.store, InProcess(), stages))
         undo = undos[-1]

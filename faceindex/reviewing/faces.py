@@ -1,5 +1,7 @@
 """The catalog of one generation in memory: who each face is, and what has been decided about it."""
 
+import copy
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -8,18 +10,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from faceindex.editing.label.plan import Labelling
 from faceindex.errors import AbsentError, abridged
 from faceindex.execution.tables import ROW_NUMBER
+from faceindex.reviewing.layout import ABSENT, LAYOUT_COLUMNS, Layout
 from faceindex.reviewing.results import Face, FaceList
 from faceindex.schema import (
     CATALOG_SCHEMA,
     DECISIONS,
     DIGEST,
-    ID_KEY,
     PHOTO_ID,
     PHOTO_SUBJECT,
     PHOTO_SUBJECT_KEY,
-    SOURCE_KEY,
     SUBJECT_KEY,
     TAGGED_BY,
 )
@@ -29,22 +31,28 @@ from faceindex.store.objects import Store
 from faceindex.store.snapshot import Segment, Snapshot
 from faceindex.store.tables import with_large_strings
 from faceindex.system.threads import map_on_threads
-from faceindex.tables import unite
+from faceindex.tables import changed_columns, unite, with_columns
 from faceindex.workspace.objections import Objection, Objections, name_key
+from faceindex.workspace.relabel import with_keys
 
 DECIDED_COLUMNS = ["subject", PHOTO_SUBJECT, TAGGED_BY, *DECISIONS]  # All that a decision changes, but keys.
-_KEYS = [ID_KEY, SUBJECT_KEY, PHOTO_SUBJECT_KEY, SOURCE_KEY, DIGEST]
-_COLUMNS = ["id", PHOTO_ID, "_location", "_row", *DECIDED_COLUMNS, *_KEYS]
+_COLUMNS = ["id", PHOTO_ID, *LAYOUT_COLUMNS, *DECIDED_COLUMNS, SUBJECT_KEY, PHOTO_SUBJECT_KEY]
 _NO_ROWS = CATALOG_SCHEMA.empty_table().select(_COLUMNS)
-ABSENT = -1  # As a row number.
+_KEY = re.compile("[0-9a-f]{16}")
 
 
 class Faces:
     """The rows of a snapshot, in its order."""
 
-    def __init__(self, store: Store, snapshot: Snapshot, earlier: Faces | None = None) -> None:
+    def __init__(self, snapshot: Snapshot, table: pa.Table, layout: Layout | None = None) -> None:
+        self.snapshot = snapshot
+        self._table = table
+        self.layout = layout or Layout(table.select(LAYOUT_COLUMNS))
+
+    @classmethod
+    def read(cls, store: Store, snapshot: Snapshot, earlier: Faces | None = None) -> Faces:
         """Read the catalogs, except those that an earlier generation has read already."""
-        held = earlier._parts() if earlier else {}
+        held = {} if earlier is None else earlier._parts()
 
         def part(segment: Segment) -> pa.Table:
             if segment.catalog in held:
@@ -52,8 +60,27 @@ class Faces:
             return with_large_strings(unite([_NO_ROWS, segment.read_catalog(store, _COLUMNS)]))
 
         parts = map_on_threads(part, snapshot.segments, store.readers)
-        self.snapshot = snapshot
-        self._table = pa.concat_tables([with_large_strings(_NO_ROWS), *parts]).combine_chunks()
+        table = pa.concat_tables([with_large_strings(_NO_ROWS), *parts]).combine_chunks()
+        if earlier is not None and _images(earlier.snapshot) == _images(snapshot):
+            return cls(snapshot, table, earlier.layout)
+        return cls(snapshot, table)
+
+    def of_generation(self, snapshot: Snapshot) -> Faces | None:
+        """Return these rows as another snapshot's, if that has the very same catalogs."""
+        if _catalogs(snapshot) != _catalogs(self.snapshot):
+            return None
+        same = copy.copy(self)  # With all that has been worked out.
+        same.snapshot = snapshot
+        return same
+
+    def relabelled(self, labellings: Sequence[Labelling], snapshot: Snapshot) -> Faces:
+        """Return the rows of the snapshot that these labellings have led to, without reading it."""
+        table = self._table
+        for labelling in labellings:
+            rows = labelling.labels[ROW_NUMBER].to_numpy()
+            values = with_keys(labelling.labels.drop_columns(ROW_NUMBER))
+            table = with_columns(table, changed_columns(table, rows, values))
+        return Faces(snapshot, table, self.layout)
 
     def _parts(self) -> dict[str, pa.Table]:
         spans = zip(self.snapshot.segments, pairwise(self.snapshot.starts), strict=True)
@@ -76,18 +103,9 @@ class Faces:
 
     # Finding rows
 
-    def rows_with_keys(self, id_keys: np.ndarray) -> np.ndarray:
-        """Return the row that has each id's key, or ABSENT."""
-        if not len(self):
-            return np.full(len(id_keys), ABSENT)
-        own_keys = self.column(ID_KEY)
-        positions = np.searchsorted(own_keys, id_keys, sorter=self._by_id_key)
-        rows = self._by_id_key[positions.clip(max=len(self) - 1)]
-        return np.where(own_keys[rows] == id_keys, rows, ABSENT)
-
     def rows_with_ids(self, ids: Sequence[str]) -> np.ndarray:
         """Return the row that has each id, or ABSENT."""
-        return self.rows_with_keys(text_keys(pa.array(ids, pa.string()), "id"))
+        return self.layout.rows_with_keys(text_keys(pa.array(ids, pa.string()), "id"))
 
     def row_of(self, face_id: str) -> int:
         (row,) = self.rows_with_ids([face_id])
@@ -99,9 +117,10 @@ class Faces:
         """Return the rows of the person who has this canonical name."""
         return np.flatnonzero(self.name_keys == name_key(name))
 
-    @cached_property
-    def _by_id_key(self) -> np.ndarray:
-        return np.argsort(self.column(ID_KEY))
+    def count_subjects(self) -> int:
+        """Count the people as a snapshot does, without the names from `label --accept`."""
+        keys = self.column(SUBJECT_KEY)
+        return len(pc.unique(keys[keys != 0]))
 
     # A value for each row
 
@@ -139,23 +158,35 @@ class Faces:
         return ~self.is_named & ~self.is_ignored
 
     @cached_property
-    def photos(self) -> np.ndarray:
-        """A number for each row, which the faces of one photo share."""
-        locations = pc.dictionary_encode(self._table["_location"].combine_chunks()).indices.to_numpy()
-        places = mixed(self.column(SOURCE_KEY), locations, self._table["_row"].fill_null(0).to_numpy())
-        return pa.array(places).dictionary_encode().indices.to_numpy()
+    def _refusal_keys(self) -> np.ndarray:
+        """One key for all the names that each row has refused."""
+        keys = np.zeros(len(self), np.int64)
+        np.bitwise_xor.at(keys, self.objections.refusers, self.objections.refused)
+        return keys
 
     @cached_property
-    def stamps(self) -> np.ndarray:
-        """A number for each row, which changes with its pixels, its name and the objections to it."""
-        objections = self.objections
-        refusals = np.zeros(len(self), np.int64)
-        np.bitwise_xor.at(refusals, objections.refusers, objections.refused)
-        return shorten(mixed(self.column(DIGEST), self.name_keys, objections.flags, refusals))
+    def _digests(self) -> np.ndarray:
+        return self.column(DIGEST)
+
+    def stamps(self, rows: np.ndarray) -> np.ndarray:
+        """Return a number for each of these rows, which changes with its pixels, name and objections."""
+        columns = (self._digests, self.name_keys, self.objections.flags, self._refusal_keys)
+        return shorten(mixed(*(column[rows] for column in columns)))
 
     def stamp_of(self, rows: np.ndarray) -> int:
         """Return one stamp for several faces."""
-        return int(np.bitwise_xor.reduce(self.stamps[rows])) ^ len(rows)
+        return int(np.bitwise_xor.reduce(self.stamps(rows))) ^ len(rows)
+
+    def key_of(self, row: int) -> str:
+        """Return what stands for a face where no name or path may be, as in a browser's history."""
+        return f"{self.layout.face_keys[row]:016x}"
+
+    def row_with_key(self, key: str) -> int:
+        """Return the row of a `key_of`, or ABSENT."""
+        if not _KEY.fullmatch(key):
+            return ABSENT
+        rows = np.flatnonzero(self.layout.face_keys == int(key, 16))
+        return int(rows[0]) if len(rows) else ABSENT
 
     # As users get them
 
@@ -163,7 +194,7 @@ class Faces:
         ids = self._table.select(["id", PHOTO_ID]).take(rows)
         columns = {
             "id": ids["id"],
-            "stamp": self.stamps[rows],
+            "stamp": self.stamps(rows),
             "subject": self.names.take(rows),
             "photo": photo_ids(ids),
             "accepted": self.is_accepted[rows],
@@ -190,3 +221,11 @@ class Faces:
             if key in name_of and key != name_keys[row]:
                 names.setdefault(row, []).append(name_of[key])
         return names
+
+
+def _catalogs(snapshot: Snapshot) -> list[str]:
+    return [segment.catalog for segment in snapshot.segments]
+
+
+def _images(snapshot: Snapshot) -> list[str]:
+    return [segment.images.name for segment in snapshot.segments]

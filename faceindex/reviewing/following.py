@@ -22,7 +22,9 @@ class Follower:
         self._committed_at = 0.0
         self._index = Index.open(url)
         self.store = self._index.store
-        self._faces: Faces | None = None
+        self._recent: tuple[
+            Faces, ...
+        ] = ()  # The latest first. Views need one while a decision makes the next.
         self._view: View | None = None
         self._viewing = threading.Lock()
 
@@ -45,10 +47,17 @@ class Follower:
 
     def faces_at(self, snapshot: Snapshot) -> Faces:
         """Return the catalog of any snapshot, a draft's too. Only what differs from the last one is read."""
-        faces = self._faces
-        if faces is None or faces.snapshot != snapshot:
-            faces = self._faces = Faces(self.store, snapshot, faces)
+        recent = self._recent
+        for earlier in recent:
+            if (same := earlier.of_generation(snapshot)) is not None:
+                return same
+        faces = Faces.read(self.store, snapshot, recent[0] if recent else None)
+        self.expect(faces)
         return faces
+
+    def expect(self, faces: Faces) -> None:
+        """Keep the catalog of a snapshot that may soon be asked for."""
+        self._recent = (faces, *self._recent[:1])
 
     def read[Result](self, read: Callable[[View], Result]) -> Result:
         """Run `read` on the present view, and again if a commit took its objects away meanwhile."""

@@ -4,54 +4,79 @@ Grouping takes long, so its last result is laid over each later generation: a fa
 since drops out, and a new one stands alone. Suggestions are quick, and are always of the present names.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from faceindex.curation.group import groupable, link_faces
+from faceindex.curation.group import groupable
+from faceindex.curation.grouping.link import Keeping, link_faces
 from faceindex.curation.groups import NO_GROUP
 from faceindex.curation.library import Library
 from faceindex.curation.suggestions import most_voted, without_refused
 from faceindex.execution.rows import rows_where
 from faceindex.model import Encoded
-from faceindex.querying.judged_model import judged_model
-from faceindex.reviewing.faces import ABSENT, Faces
+from faceindex.reviewing.faces import Faces
+from faceindex.reviewing.layout import face_keys
 from faceindex.reviewing.results import Group, GroupFaces, Person
 from faceindex.reviewing.view import View, spread_over
 from faceindex.schema import DIGEST, ID_KEY
-from faceindex.settings.groups import InProcess, Search
+from faceindex.settings.groups import Search
 from faceindex.settings.options import QueryOptions
-from faceindex.store.objects import Store
+from faceindex.store.catalog import read_columns
 from faceindex.store.snapshot import Snapshot
-from faceindex.workspace.catalog import on_workers
 from faceindex.workspace.objections import Objection
 
 _VOTERS = 9  # The faces of a group that are asked for its suggestion.
-_UNSEEN = -1  # As the group of a face that the grouping did not have.
+# As the group of a face that was not grouped: it was named or ignored then, or not yet in the index.
+_PASSED_OVER = -1
+_NEW = -2
 
 
 class Grouping(NamedTuple):
-    """The faces that were grouped, by what stays the same from one generation to the next."""
+    """A number and a key for each row of an earlier snapshot."""
 
-    id_keys: np.ndarray
-    digests: np.ndarray
+    snapshot: Snapshot
     numbers: np.ndarray
-    images: int  # In the index at that time.
-    model_id: str
+    face_keys: np.ndarray
+
+    def numbers_of(self, faces: Faces) -> np.ndarray:
+        """Return the number of each row of a later one. Only those of rewritten segments are looked up."""
+        spans = _spans(self.snapshot)
+        numbers = np.full(len(faces), _NEW, np.int32)
+        for images, span in _spans(faces.snapshot).items():
+            if images in spans:
+                numbers[span] = self.numbers[spans.pop(images)]
+        rows = np.flatnonzero(numbers == _NEW)
+        if spans and len(rows):
+            former_rows = np.r_[*spans.values()]
+            found = pc.index_in(faces.layout.face_keys[rows], pa.array(self.face_keys[former_rows]))
+            numbers[rows] = np.append(self.numbers[former_rows], _NEW)[found.fill_null(-1).to_numpy()]
+        return numbers
 
 
-def compute_grouping(store: Store, snapshot: Snapshot) -> Grouping:
+def compute_grouping(keeping: Keeping, library: Library) -> Iterator[Grouping]:
     """Group the faces as `group` does."""
-    model = judged_model(store, snapshot)
-    with on_workers(store, snapshot, InProcess()) as catalog:
-        library = Library(catalog, model)
-        rows = rows_where(groupable(library))
-        numbers = link_faces(library, rows).numbers
-    faces = Faces(store, snapshot)
-    id_keys = faces.column(ID_KEY)[rows]
-    return Grouping(id_keys, faces.column(DIGEST)[rows], numbers, snapshot.images, _model_id(snapshot))
+    snapshot = library.catalog.snapshot
+    rows = rows_where(groupable(library))
+    numbers = np.full(snapshot.images, _PASSED_OVER, np.int32)
+    numbers[rows] = link_faces(library, rows, keeping=keeping).numbers
+    numbers[library.objections.have(Objection.ALONE)] = _PASSED_OVER
+    yield Grouping(
+        snapshot, numbers, face_keys(read_columns(library.catalog.store, snapshot, [ID_KEY, DIGEST]))
+    )
+
+
+def _spans(snapshot: Snapshot) -> dict[str, slice]:
+    """Return the rows of each segment, by the name of its faces, which no decision changes."""
+    spans = zip(snapshot.segments, pairwise(snapshot.starts), strict=True)
+    return {segment.images.name: slice(*span) for segment, span in spans}
 
 
 def _model_id(snapshot: Snapshot) -> str:
@@ -64,21 +89,23 @@ class Unnamed:
 
     view: View
     grouping: Grouping | None
+    _last_largest: dict[int | None, list[Group]] = field(default_factory=dict)
 
     @property
     def is_outdated(self) -> bool:
         """Whether some face could be in a group, and the grouping has not seen it."""
-        return bool((self._is_linkable & (self._as_grouped == _UNSEEN)).any()) or self._has_new_codes
+        return self._has_new_codes or bool((self._is_linkable & (self._as_grouped < NO_GROUP)).any())
 
     @property
     def is_superseded(self) -> bool:
         """Whether more than decisions have outdated it."""
-        has_new_faces = self.grouping is None or len(self.view.faces) > self.grouping.images
-        return self._has_new_codes or (has_new_faces and self.is_outdated)
+        return self._has_new_codes or bool((self._is_linkable & (self._as_grouped == _NEW)).any())
 
     @property
     def _has_new_codes(self) -> bool:
-        return self.grouping is None or self.grouping.model_id != _model_id(self.view.faces.snapshot)
+        return self.grouping is None or _model_id(self.grouping.snapshot) != _model_id(
+            self.view.faces.snapshot
+        )
 
     @cached_property
     def ranked(self) -> np.ndarray:
@@ -88,15 +115,28 @@ class Unnamed:
 
     @cached_property
     def singles(self) -> np.ndarray:
-        """The rows of the unnamed faces that are in no group, any poor ones last."""
+        """The rows of the unnamed faces that are in no group, the best pictures first."""
         rows = np.flatnonzero(self.view.faces.is_waiting & (self._sizes[self._numbers] <= 1))
-        return rows[np.argsort(self.view.is_poor[rows], kind="stable")]
+        return rows[np.argsort(-self.view.quality(rows), kind="stable")]
+
+    @property
+    def single_count(self) -> int:
+        return int(np.count_nonzero(self.view.faces.is_waiting) - self._sizes[self.ranked].sum())
 
     def largest(self, count: int | None) -> list[Group]:
-        members = [self._members(number) for number in self.ranked[:count]]
+        """The last answer is kept, since the app keeps asking while a newer grouping is on its way."""
+        groups = self._last_largest.get(count)
+        if groups is None:
+            groups = self._described(self.ranked[:count])
+            self._last_largest.clear()
+            self._last_largest[count] = groups
+        return deepcopy(groups)
+
+    def _described(self, numbers: np.ndarray) -> list[Group]:
+        members = self._members(numbers)
         return [
             Group(
-                cover=self.view.cover(rows),
+                cover=self.view.faces.id_at(self.view.cover(rows)),
                 stamp=self.view.faces.stamp_of(rows),
                 faces=len(rows),
                 suggestion=suggestion,
@@ -108,7 +148,7 @@ class Unnamed:
         """Return the unnamed faces that were grouped with a face, whether or not it is still one of them."""
         number = self._as_grouped[row]
         if number > NO_GROUP:
-            rows = self._members(number)
+            rows = np.flatnonzero(self._numbers == number)
         else:
             rows = np.array([row] if self.view.faces.is_waiting[row] else [], int)
         listed = self.view.faces.listed(self.view.least_typical_first(rows), None)
@@ -118,12 +158,7 @@ class Unnamed:
     def _as_grouped(self) -> np.ndarray:
         """Each row's number in the grouping."""
         faces = self.view.faces
-        numbers = np.full(len(faces), _UNSEEN, np.int32)
-        if self.grouping and len(faces):
-            rows = faces.rows_with_keys(self.grouping.id_keys)
-            is_same = (rows != ABSENT) & (faces.column(DIGEST)[rows] == self.grouping.digests)
-            numbers[rows[is_same]] = self.grouping.numbers[is_same]
-        return numbers
+        return self.grouping.numbers_of(faces) if self.grouping else np.full(len(faces), _NEW, np.int32)
 
     @cached_property
     def _is_linkable(self) -> np.ndarray:
@@ -140,8 +175,14 @@ class Unnamed:
         sizes[NO_GROUP] = 0
         return sizes
 
-    def _members(self, number: int) -> np.ndarray:
-        return np.flatnonzero(self._numbers == number)
+    def _members(self, numbers: np.ndarray) -> list[np.ndarray]:
+        """Return the rows of each of these groups."""
+        ranks = np.full(len(self._sizes), -1, np.int32)
+        ranks[numbers] = np.arange(len(numbers))
+        rank_of_row = ranks[self._numbers]
+        rows = np.flatnonzero(rank_of_row >= 0)
+        rows = rows[np.argsort(rank_of_row[rows], kind="stable")]
+        return np.split(rows, self._sizes[numbers].cumsum())[:-1]
 
 
 def suggestions(view: View, groups: list[np.ndarray]) -> list[Person | None]:
@@ -150,7 +191,7 @@ def suggestions(view: View, groups: list[np.ndarray]) -> list[Person | None]:
         return [None] * len(groups)
     voters, voters_groups = _joined([spread_over(rows, _VOTERS) for rows in groups])
     deciding = _deciding_rows(view, voters)
-    suggested = most_voted(voters, voters_groups, deciding, view.subjects, view.faces.photos)
+    suggested = most_voted(voters, voters_groups, deciding, view.subjects, view.faces.layout.photos)
     name_keys = view.faces.name_keys[suggested]
     suggested = without_refused(suggested, name_keys, *_joined(groups), view.faces.objections)
     return [view.person(view.rows_with_name_of(row)) if row >= 0 else None for row in suggested]
@@ -164,13 +205,13 @@ def _joined(groups: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 def _deciding_rows(view: View, rows: np.ndarray) -> np.ndarray:
     """Return the labelled row that names each of these faces, or −1."""
     judge = view.contents.model.judge
-    traits = judge.of_index(view.rows.quality[rows])
-    probes = Encoded(view.rows.codes[rows], np.ones(len(rows), bool), *traits)
+    traits = judge.of_index(view.quality(rows))
+    probes = Encoded(view.codes(rows), np.ones(len(rows), bool), *traits)
     # A suggestion is only that, so without a threshold for names, what joins a group will do.
     joining = judge.census.strangers.squared(judge.same_person(int(view.faces.is_waiting.sum())))
 
     ids = []
-    for verdict in view.contents.decide(probes, QueryOptions(Search(k=1))):
+    for verdict in view.contents.decide(probes, QueryOptions(Search(k=0))):
         face = verdict.nearest
         is_near = face and verdict.decision == "uncalibrated" and face["distance"] ** 2 <= joining
         ids.append(face["id"] if face and (is_near or verdict.decision == "known") else "")

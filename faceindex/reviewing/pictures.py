@@ -12,7 +12,7 @@ from faceindex.errors import AbsentError, InputError
 from faceindex.faces.photo import Photo
 from faceindex.report.exports import as_records
 from faceindex.report.shown import as_bgr
-from faceindex.reviewing.faces import ABSENT
+from faceindex.reviewing.layout import ABSENT
 from faceindex.reviewing.results import BoxedFace, PhotoFacts
 from faceindex.reviewing.searching import DATE_COLUMN, has_dates
 from faceindex.reviewing.view import View
@@ -71,20 +71,25 @@ def photo_facts(view: View, row: int) -> PhotoFacts:
     usual_box = [round(value) for value in crop] if crop else None
     boxes = photo_and_box(catalog)["box"].to_pylist()
     records = view.faces.records(rows)
-    dates = as_records(view.rows.names.select([DATE_COLUMN]).slice(row, 1)) if has_dates(view) else [{}]
-    taken = dates[0].get(DATE_COLUMN)
+    taken = None
+    if has_dates(view):
+        taken = as_records(pa.table({DATE_COLUMN: view.values(DATE_COLUMN, np.array([row]))}))[0][DATE_COLUMN]
     return PhotoFacts(
         photo=records[0]["photo"],
         location=unsigned(catalog["_location"][0].as_py()),
         taken=None if taken is None else str(taken),
-        faces=[BoxedFace(**face, box=box or usual_box) for face, box in zip(records, boxes, strict=True)],
+        faces=[
+            BoxedFace(**face, box=box or usual_box, key=view.faces.key_of(own_row))
+            for face, box, own_row in zip(records, boxes, rows, strict=True)
+        ],
     )
 
 
 def _faces_of_photo(view: View, row: int) -> tuple[np.ndarray, pa.Table]:
     """Return the rows that share a face's photo, and their whole catalog."""
     snapshot = view.faces.snapshot
-    rows = np.flatnonzero(view.faces.photos == view.faces.photos[row])
+    photos = view.faces.layout.photos
+    rows = np.flatnonzero(photos == photos[row])
     parts = [
         snapshot.segments[number].read_catalog(view.contents.store).take(own_rows)
         for number, own_rows in by_segment(snapshot.segments, rows).items()

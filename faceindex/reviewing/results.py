@@ -35,6 +35,7 @@ class SeenPerson(TypedDict):
 
 class Person(SeenPerson):
     faces: int
+    key: str  # Of their cover, for `whose`. Unlike an id, it gives no name away.
 
 
 class People(TypedDict):
@@ -64,6 +65,7 @@ class Progress(TypedDict):
     """The state of a result that takes long to compute."""
 
     working: bool  # Whether a newer one is on its way.
+    step: str | None  # What that is doing, and how far it is.
     outdated: bool  # Whether computing it again could show more.
 
 
@@ -96,6 +98,7 @@ class Finding(TypedDict):
 class Findings(Progress):
     total: int
     findings: list[Finding]  # The surest of them.
+    kinds: dict[str, int]  # How many there are of each kind, whichever was asked for.
 
 
 class SearchResult(FaceList):
@@ -106,6 +109,7 @@ class SearchResult(FaceList):
 
 class BoxedFace(Face):
     box: list[int] | None  # x, y, width and height, in the upright photo.
+    key: str  # As a person's.
 
 
 class PhotoFacts(TypedDict):

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from faceindex.curation.grouping.link import Keeping
 from faceindex.index import Index
 from faceindex.reviewing import deciding, pictures, searching
 from faceindex.reviewing.findings import OpenFindings, compute_audit
@@ -19,6 +20,7 @@ from faceindex.reviewing.results import (
     Groups,
     Overview,
     People,
+    Person,
     PersonFaces,
     PhotoFacts,
     Removed,
@@ -43,9 +45,12 @@ class Review:
         self.read_only = read_only
         self._follower = Follower(url)
         self._decider = deciding.Decider(self._follower, read_only, defer_upkeep)
-        self._grouping = Survey(self._follower.store, compute_grouping)
+        self._grouping = Survey(
+            self._follower.store, partial(compute_grouping, Keeping(writes=not read_only))
+        )
         self._audit = Survey(self._follower.store, compute_audit)
         self._last_unnamed: Unnamed | None = None
+        self._last_findings: OpenFindings | None = None
 
     @property
     def index(self) -> Index:
@@ -60,6 +65,18 @@ class Review:
         """Read and compile now what the first view and the first search would wait for."""
         self.overview()
         self._follower.read(searching.try_out)
+
+    def begin(self, *, audit: bool = True) -> None:
+        """Start the first grouping and the first audit in the background, before their views ask."""
+        self._grouping.begin()
+        if audit:
+            self._audit.begin(after=self._grouping)
+
+    def close(self, wait: float = 5) -> None:
+        """Give up any grouping or audit that is under way."""
+        for patience in (0, wait):
+            self._grouping.stop(patience)
+            self._audit.stop(patience)
 
     # Views
 
@@ -92,10 +109,14 @@ class Review:
             rows = view.rows_of(name)
             listed = view.faces.listed(view.least_typical_first(rows), count)
             return PersonFaces(
-                **listed, person=view.person(rows), photos=len(np.unique(view.faces.photos[rows]))
+                **listed, person=view.person(rows), photos=len(np.unique(view.faces.layout.photos[rows]))
             )
 
         return self._follower.read(faces_of)
+
+    def whose(self, key: str) -> Person:
+        """Return the person who now has the face with this `key`."""
+        return self._follower.read(lambda view: view.whose(key))
 
     def candidates(self, name: str, count: int | None = None) -> FaceList:
         """List the unnamed faces that may be this person, nearest first."""
@@ -108,18 +129,20 @@ class Review:
         `again`. After `wait` seconds it gives what there is, and says that it is `working`.
         """
 
-        def is_due(_: object) -> bool:
+        def is_due() -> bool:
             unnamed = self._follower.read(self._unnamed)
             return again or unnamed.is_superseded or (unnamed.is_outdated and self._grouping.is_quick)
 
         def largest(view: View) -> Groups:
+            working = self._grouping.is_working  # Asked first, so that no run ends unseen.
             unnamed = self._unnamed(view)
             return Groups(
-                working=self._grouping.is_working,
+                working=working,
+                step=self._grouping.step,
                 outdated=unnamed.is_outdated,
                 total=len(unnamed.ranked),
                 groups=unnamed.largest(count),
-                singles=len(unnamed.singles),
+                singles=unnamed.single_count,
             )
 
         self._grouping.update(is_due, wait)
@@ -130,7 +153,7 @@ class Review:
         return self._follower.read(lambda view: self._unnamed(view).group_of(view.faces.row_of(face_id)))
 
     def singles(self, count: int | None = None) -> FaceList:
-        """List the unnamed faces that `groups` put in no group, any poor ones last."""
+        """List the unnamed faces that `groups` put in no group, the best pictures first."""
         return self._follower.read(lambda view: view.faces.listed(self._unnamed(view).singles, count))
 
     def ignored(self, count: int | None = None) -> FaceList:
@@ -139,21 +162,33 @@ class Review:
         )
 
     def findings(
-        self, count: int | None = None, *, again: bool = False, wait: float | None = None
+        self,
+        count: int | None = None,
+        *,
+        kind: FindingKind | None = None,
+        again: bool = False,
+        wait: float | None = None,
     ) -> Findings:
-        """List the audit's findings that are still open, the surest first. It runs as `groups` does."""
+        """List the audit's findings that are still open, the surest first. It runs as `groups` does.
 
-        def is_due(_: object) -> bool:
-            findings = self._follower.read(lambda view: OpenFindings(view, self._audit.result))
+        While it is `working` for the first time, the duplicates come before the rest.
+        """
+
+        def is_due() -> bool:
+            findings = self._follower.read(self._findings)
             return again or (findings.is_outdated and self._audit.is_quick)
 
         def surest(view: View) -> Findings:
-            findings = OpenFindings(view, self._audit.result)
+            working = self._audit.is_working
+            findings = self._findings(view)
+            kinds = findings.kinds()
             return Findings(
-                working=self._audit.is_working,
+                working=working,
+                step=self._audit.step,
                 outdated=findings.is_outdated,
-                total=len(findings),
-                findings=findings.surest(count),
+                total=kinds.get(kind, 0) if kind else sum(kinds.values()),
+                findings=findings.surest(kind, count),
+                kinds=kinds,
             )
 
         self._audit.update(is_due, wait)
@@ -200,6 +235,12 @@ class Review:
         if unnamed is None or unnamed.view is not view or unnamed.grouping is not self._grouping.result:
             unnamed = self._last_unnamed = Unnamed(view, self._grouping.result)
         return unnamed
+
+    def _findings(self, view: View) -> OpenFindings:
+        findings = self._last_findings
+        if findings is None or findings.view is not view or findings.audited is not self._audit.result:
+            findings = self._last_findings = OpenFindings(view, self._audit.result)
+        return findings
 
     # Decisions. Each is one commit.
 

@@ -25,6 +25,8 @@ from faceindex.store.faces import read_faces
 
 DATE_COLUMN = "taken"
 _MOST_EXAMPLES = 1024  # Of a person's own faces, that the unnamed ones are compared with.
+_FIRST_NEIGHBOURS = 64
+_MOST_NEIGHBOURS = 1 << 20  # Of all the codes together. To find more costs as much as to try every face.
 
 
 class Wish(NamedTuple):
@@ -45,7 +47,7 @@ def search(view: View, wish: Wish, count: int | None) -> SearchResult:
         probe, boxes = _probe(view, wish.image, wish.face)
         people.insert(0, _faces_like(view, probe))
 
-    photos = view.faces.photos
+    photos = view.faces.layout.photos
     if people:
         rows = pc.unique(np.concatenate(people)).to_numpy()
         for theirs in people:
@@ -72,13 +74,14 @@ def candidates(view: View, name: str) -> np.ndarray:
     def squared_to_other_names(codes: np.ndarray) -> np.ndarray:
         has_other_name = view.faces.is_named.copy()
         has_other_name[own] = False
-        return squared_to_nearest(codes, view.rows.codes[has_other_name])
+        return squared_to_nearest(codes, view.codes(np.flatnonzero(has_other_name)))
 
     judge, threshold = _judge(view)
-    codes = view.rows.codes[examples]
-    person = Person.named(judge, codes, view.rows.quality[examples], threshold, squared_to_other_names)
+    codes = view.codes(examples)
+    person = Person.named(judge, codes, view.quality(examples), threshold, squared_to_other_names)
     is_ruled_out = view.faces.objections.rule_out(canonical(name))
-    return _nearest_first(view, person, np.flatnonzero(~view.faces.is_named & ~is_ruled_out))
+    near = _rows_near(view, codes, threshold)
+    return _nearest_first(view, person, near[~view.faces.is_named[near] & ~is_ruled_out[near]])
 
 
 def try_out(view: View) -> None:
@@ -90,7 +93,7 @@ def try_out(view: View) -> None:
 
 
 def has_dates(view: View) -> bool:
-    names = view.rows.names
+    names = view.contents.held.rows.names
     return DATE_COLUMN in names.column_names and names[DATE_COLUMN].null_count < len(names)
 
 
@@ -125,18 +128,32 @@ def _probe(view: View, image: object, face: int) -> tuple[Encoded, list[list[int
 def _faces_like(view: View, probe: Encoded) -> np.ndarray:
     judge, threshold = _judge(view)
     person = Person(judge, probe.codes, probe.traits, threshold)
-    rows = _nearest_first(view, person, np.arange(len(view.faces)))
+    rows = _nearest_first(view, person, _rows_near(view, probe.codes, threshold))
     is_named = view.faces.is_named[rows]
     nearest_name = view.faces.names.take(rows[is_named][:1]).to_pylist()
     is_ruled_out = view.faces.objections.rule_out(nearest_name[0] if nearest_name else None)
     return rows[is_named | ~is_ruled_out[rows]]
 
 
+def _rows_near(view: View, codes: np.ndarray, squared: float) -> np.ndarray:
+    """Return sorted rows, among which is every one within this squared distance of any of the codes."""
+    found = [np.empty(0, int)]
+    k = _FIRST_NEIGHBOURS
+    while len(codes):
+        if k >= len(view.faces) or k * len(codes) > _MOST_NEIGHBOURS:
+            return np.arange(len(view.faces))
+        nearest = view.contents.searcher.nearest(codes, k).faces
+        found.append(nearest.rows[nearest.squared <= squared])
+        codes = codes[nearest.squared[:, -1] <= squared]  # These may have more.
+        k *= 8
+    return np.unique(view.contents.held.row_numbers[np.concatenate(found)])
+
+
 def _nearest_first(view: View, person: Person, rows: np.ndarray) -> np.ndarray:
     """Return those of the rows that show the person."""
     if not len(rows):
         return rows
-    squared = person.distances(view.rows.codes[rows], lambda: view.rows.quality[rows])
+    squared = person.distances(view.codes(rows), lambda: view.quality(rows))
     theirs = np.flatnonzero(np.isfinite(squared))
     return rows[theirs[np.argsort(squared[theirs], kind="stable")]]
 
@@ -147,11 +164,12 @@ def _in_period(view: View, rows: np.ndarray, since: str | None, until: str | Non
         return rows
     if not has_dates(view):
         raise InputError("no photo of the index has a date")
-    dates = view.rows.names[DATE_COLUMN].take(rows)
+    dates = view.values(DATE_COLUMN, rows)
     return rows[meeting(pa.table({DATE_COLUMN: dates}), conditions(where, [DATE_COLUMN]))]
 
 
 def _latest_first(view: View, rows: np.ndarray) -> np.ndarray:
-    if not has_dates(view) or not pa.types.is_temporal(view.rows.names[DATE_COLUMN].type):
+    dates = view.values(DATE_COLUMN, rows) if has_dates(view) else None
+    if dates is None or not pa.types.is_temporal(dates.type):
         return rows
-    return rows[pc.array_sort_indices(view.rows.names[DATE_COLUMN].take(rows), "descending").to_numpy()]
+    return rows[pc.array_sort_indices(dates, "descending").to_numpy()]

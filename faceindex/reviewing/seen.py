@@ -4,13 +4,15 @@ A plain id or name stands for whoever has it now, and is not checked.
 """
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from faceindex.errors import AbsentError, InputError, StaleError, abridged
 from faceindex.names import canonical
 from faceindex.report.numbers import counted
-from faceindex.reviewing.faces import ABSENT, Faces
+from faceindex.reviewing.faces import Faces
+from faceindex.reviewing.layout import ABSENT
 from faceindex.reviewing.results import SeenFace, SeenPerson
 
 type Which = str | Sequence[str | SeenFace]
@@ -25,12 +27,12 @@ def rows_as_seen(faces: Faces, which: Which) -> np.ndarray:
     """Return the sorted rows of some faces."""
     items = [which] if isinstance(which, str) else list(which)
     rows = faces.rows_with_ids([item if isinstance(item, str) else item["id"] for item in items])
-    changed = 0
     for item, row in zip(items, rows.tolist(), strict=True):
-        if not isinstance(item, str):
-            changed += row == ABSENT or int(faces.stamps[row]) != item["stamp"]
-        elif row == ABSENT:
+        if isinstance(item, str) and row == ABSENT:
             raise AbsentError(f"the index has no id {abridged(item)!r}")
+    is_present = rows != ABSENT
+    stamps = zip(compress(items, is_present), faces.stamps(rows[is_present]).tolist(), strict=True)
+    changed = len(rows) - sum(isinstance(item, str) or item["stamp"] == stamp for item, stamp in stamps)
     if changed:
         raise stale(counted(changed, "face"))
     return np.unique(rows)

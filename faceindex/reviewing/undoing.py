@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from faceindex.editing.label.plan import Labelling, Renames, refuse_erased
 from faceindex.execution.tables import ROW_NUMBER
-from faceindex.reviewing.faces import ABSENT, DECIDED_COLUMNS, Faces
+from faceindex.reviewing.faces import DECIDED_COLUMNS, Faces
+from faceindex.reviewing.layout import ABSENT
 from faceindex.reviewing.seen import stale
 from faceindex.schema import DIGEST, ID_KEY, PHOTO_SUBJECT, REFUSED, SUBJECT_KEY
 from faceindex.store.catalog import as_shown
@@ -46,7 +47,7 @@ class Undo:
         )
 
     def plan(self, faces: Faces) -> list[Labelling]:
-        rows = faces.rows_with_keys(self.after[ID_KEY].to_numpy())
+        rows = faces.layout.rows_with_keys(self.after[ID_KEY].to_numpy())
         compared = [DIGEST, *DECIDED_COLUMNS]
         if (rows == ABSENT).any() or faces.take(rows).select(compared) != self.after.select(compared):
             raise stale("some of these faces")

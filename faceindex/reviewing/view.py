@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from faceindex.errors import AbsentError, abridged
 from faceindex.names import canonical
 from faceindex.querying.contents import Contents
-from faceindex.querying.rows import Rows
 from faceindex.reviewing.faces import Faces
+from faceindex.reviewing.layout import ABSENT
 from faceindex.reviewing.results import People, Person
 
 _COVER_CHOICES = 32  # So that a list of people or groups costs the same however large they are.
@@ -22,27 +22,32 @@ class View:
     contents: Contents
     faces: Faces  # Of the same snapshot.
 
-    @cached_property
-    def rows(self) -> Rows:
-        """The codes, the quality and the other columns, in the order of `faces`."""
-        return self.contents.rows()
+    def codes(self, rows: np.ndarray) -> np.ndarray:
+        return self.contents.held.rows.codes[self._positions(rows)]
 
-    @cached_property
-    def is_poor(self) -> np.ndarray:
-        return self.contents.model.judge.is_poor(self.rows.quality)
+    def quality(self, rows: np.ndarray) -> np.ndarray:
+        return self.contents.held.rows.quality[self._positions(rows)]
+
+    def values(self, column: str, rows: np.ndarray) -> pa.ChunkedArray:
+        """Return what these rows have in one of the codes' other columns."""
+        return self.contents.held.rows.names[column].take(self._positions(rows))
+
+    def _positions(self, rows: np.ndarray) -> np.ndarray:
+        return self.contents.held.positions[rows]
 
     def least_typical_first(self, rows: np.ndarray) -> np.ndarray:
         """Sort one person's faces by their distance from their mean, so that any stranger comes first."""
         if not len(rows):
             return rows
-        codes = self.rows.codes[rows].astype(np.float32)
+        codes = self.codes(rows).astype(np.float32)
         offsets = codes - codes.mean(axis=0)
         return rows[np.argsort(-np.vecdot(offsets, offsets), kind="stable")]
 
-    def cover(self, rows: np.ndarray) -> str:
-        """Return the id of a typical face among one person's. It is a poor one only if all are."""
+    def cover(self, rows: np.ndarray) -> int:
+        """Return the row of a typical face among one person's. It is a poor one only if all are."""
         typical_first = self.least_typical_first(spread_over(rows, _COVER_CHOICES))[::-1]
-        return self.faces.id_at(typical_first[self.is_poor[typical_first].argmin()])
+        is_poor = self.contents.model.judge.is_poor(self.quality(typical_first))
+        return int(typical_first[is_poor.argmin()])
 
     # People
 
@@ -54,8 +59,20 @@ class View:
 
     def person(self, rows: np.ndarray) -> Person:
         """Describe the person whose faces these are."""
-        name = self.faces.names[rows[0]].as_py()
-        return Person(name=name, cover=self.cover(rows), stamp=self.faces.stamp_of(rows), faces=len(rows))
+        cover = self.cover(rows)
+        return Person(
+            name=self.faces.names[cover].as_py(),
+            cover=self.faces.id_at(cover),
+            stamp=self.faces.stamp_of(rows),
+            faces=len(rows),
+            key=self.faces.key_of(cover),
+        )
+
+    def whose(self, key: str) -> Person:
+        row = self.faces.row_with_key(key)
+        if row == ABSENT or not self.faces.is_named[row]:
+            raise AbsentError(f"nobody has the face with the key {abridged(key)!r}")
+        return self.person(self.rows_with_name_of(row))
 
     def rows_with_name_of(self, row: int) -> np.ndarray:
         """Return all the faces of the person whom a labelled row shows."""
@@ -82,20 +99,23 @@ class View:
     @cached_property
     def subjects(self) -> np.ndarray:
         """A number for each row's subject, or −1."""
-        keys = pa.array(self.faces.name_keys, mask=~self.faces.is_named)
-        return keys.dictionary_encode().indices.fill_null(-1).to_numpy()
+        is_named = self.faces.is_named
+        numbers = np.full(len(is_named), -1, np.int32)
+        numbers[is_named] = pa.array(self.faces.name_keys[is_named]).dictionary_encode().indices
+        return numbers
 
     def _rows_of_number(self, subject: int) -> np.ndarray:
         return self._by_subject[self._starts[subject] : self._starts[subject + 1]]
 
     @cached_property
     def _by_subject(self) -> np.ndarray:
-        return np.argsort(self.subjects, kind="stable")
+        named = np.flatnonzero(self.faces.is_named)
+        return named[np.argsort(self.subjects[named], kind="stable")]
 
     @cached_property
     def _starts(self) -> np.ndarray:
         """Where each subject starts in `_by_subject`, and then where the last one ends."""
-        return np.bincount(self.subjects + 1, minlength=1).cumsum()
+        return np.bincount(self.subjects[self._by_subject] + 1, minlength=1).cumsum()
 
     @cached_property
     def _plain_names(self) -> pa.Array:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from faceindex.search.gallery import Found, Gallery
+from faceindex.search.gallery import Found
+from faceindex.search.subsets import Subset, merge
 
 
 class Nearest(NamedTuple):
@@ -23,43 +23,42 @@ class MatchTables(NamedTuple):
     carried: pa.Table  # The columns that came from the source.
 
 
-class _Subset:
-    """Some rows of the codes, which are searched by themselves."""
+class Earlier(NamedTuple):
+    """The searcher of an earlier generation, whose layout of the codes can be kept."""
 
-    def __init__(self, codes: np.ndarray, rows: np.ndarray) -> None:
-        self._rows = rows
-        is_whole = len(rows) == len(codes)
-        self._gallery = Gallery(codes if is_whole else codes[rows])
-
-    def nearest(self, probes: np.ndarray, k: int) -> Found:
-        found = self._gallery.nearest(probes, k)
-        return Found(found.squared, self._rows[found.rows])
+    searcher: Searcher
+    moves: np.ndarray  # Where each of its rows is now.
 
 
 class Searcher:
     """An index's codes, and a table with the `id`, `subject` and carried columns of each.
 
-    Rows are sorted by id, which so breaks ties. An unlabelled face may be anyone, so it can match but
+    The rows come sorted by id, which so breaks ties. An unlabelled face may be anyone, so it can match but
     takes no part in a decision. Nor does one that has its name from `label --accept`.
     """
 
-    def __init__(self, names: pa.Table, codes: np.ndarray, is_accepted: np.ndarray | None = None) -> None:
-        self.order = pc.sort_indices(names["id"]).to_numpy().astype(np.int32)  # Where each row was.
-        self.names = names.take(self.order)
-        self.codes = codes.take(self.order, axis=0)
-        is_labelled = self.names["subject"].is_valid().to_numpy()
-        if is_accepted is not None:
-            is_labelled = is_labelled & ~is_accepted[self.order]
+    def __init__(
+        self, names: pa.Table, codes: np.ndarray, is_accepted: np.ndarray, earlier: Earlier | None = None
+    ) -> None:
+        self.names = names
+        self.codes = codes
+        is_labelled = names["subject"].is_valid().to_numpy() & ~is_accepted
         self.labelled_count = int(np.count_nonzero(is_labelled))
-        self._labelled = _Subset(self.codes, np.flatnonzero(is_labelled))
-        self._unlabelled = _Subset(self.codes, np.flatnonzero(~is_labelled))
+        if earlier:
+            self._labelled: Subset = earlier.searcher._labelled.updated(codes, is_labelled, earlier.moves)
+            self._unlabelled: Subset = earlier.searcher._unlabelled.updated(
+                codes, ~is_labelled, earlier.moves
+            )
+        else:
+            self._labelled = Subset.of(codes, is_labelled)
+            self._unlabelled = Subset.of(codes, ~is_labelled)
 
     def nearest(self, probes: np.ndarray, k: int) -> Nearest:
-        """Return each probe's k nearest faces, and its nearest labelled one."""
-        labelled = self._labelled.nearest(probes, k)
+        """Return each probe's k nearest faces, which may be none, and its nearest labelled one."""
+        labelled = self._labelled.nearest(probes, max(k, 1))
         unlabelled = self._unlabelled.nearest(probes, k)
         nearest_labelled = Found(labelled.squared[:, :1], labelled.rows[:, :1])
-        return Nearest(_merge(labelled, unlabelled, k), nearest_labelled)
+        return Nearest(merge(labelled, unlabelled, k), nearest_labelled)
 
     def nearest_labelled(self, probes: np.ndarray, k: int) -> Found:
         return self._labelled.nearest(probes, k)
@@ -76,13 +75,3 @@ class Searcher:
             "distance": np.sqrt(found.squared.ravel()),
         }
         return MatchTables(pa.table(ranked), matched.drop_columns(["id", "subject"]))
-
-
-def _merge(one: Found, other: Found, k: int) -> Found:
-    """Return each probe's k nearest rows of both."""
-    squared = np.hstack([one.squared, other.squared])
-    rows = np.hstack([one.rows, other.rows])
-    if not other.rows.size:
-        return Found(squared, rows)
-    order = np.lexsort((rows, squared))[:, :k]
-    return Found(np.take_along_axis(squared, order, axis=1), np.take_along_axis(rows, order, axis=1))

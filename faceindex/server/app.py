@@ -70,6 +70,7 @@ def make_app(review: Review) -> FastAPI:
 
 
 async def _page(request: Request) -> Response:
+    request.app.state.review.begin()  # Someone has come to review, and not just a program to search.
     return FileResponse(_STATIC / "index.html", media_type="text/html")
 
 

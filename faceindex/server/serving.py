@@ -22,6 +22,7 @@ lazy from faceindex.server.guard import Guard
 _POLL_SECONDS = 0.5  # Between looks for other writers' commits.
 _IDLE_SECONDS = 3.0  # Without a decision, before the upkeep that decisions have put off is done.
 _GRACE_SECONDS = 5  # For the requests that are under way when it stops.
+_GROUPED_UNASKED = 250_000  # Faces. More take minutes, so they wait until someone opens the app.
 
 
 class Server:
@@ -56,6 +57,8 @@ class Server:
             if not self._answering.is_alive():
                 address.listener.close()
                 raise FaceIndexError(f"the server for {self.url} could not start")
+        if len(self.review.index) <= _GROUPED_UNASKED:
+            self.review.begin(audit=False)
         # On two threads, so that a long upkeep never delays an erasure.
         self._chores = [
             _started(lambda: self._repeat(self.review.refresh)),
@@ -78,6 +81,7 @@ class Server:
         self._uvicorn.should_exit = True
         for thread in (self._answering, *self._chores):
             thread.join()
+        self.review.close(_GRACE_SECONDS)
         with contextlib.suppress(FaceIndexError, OSError):  # The next write will do it.
             self.review.settle()
 

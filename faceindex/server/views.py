@@ -7,18 +7,20 @@ from fastapi import APIRouter, Body, Query, Request, Response
 
 from faceindex.reviewing.results import (
     FaceList,
+    FindingKind,
     Findings,
     GroupFaces,
     Groups,
     Overview,
     People,
+    Person,
     PersonFaces,
     PhotoFacts,
     SearchResult,
 )
 from faceindex.server.common import IMAGE_BODY, JPEG, TheReview, in_turn
 
-_PATIENCE = 0.4  # Seconds that a request waits for a grouping or an audit. The app then asks again.
+_PATIENCE = 0.1  # Seconds that a request waits for a grouping or an audit. The app then asks again.
 _LARGEST_SIDE = 4096
 _DATE = r"^[0-9]{4}(-[0-9]{2}){0,2}$"
 
@@ -47,6 +49,12 @@ def people(review: TheReview, matching: str = "", count: Count = 100) -> People:
 def person(review: TheReview, name: str, count: Count = 1000) -> PersonFaces:
     """List a person's faces, the least typical first."""
     return review.person(name, count)
+
+
+@router.get("/whose")
+def whose(review: TheReview, key: Annotated[str, Query(description="a person's or a face's key")]) -> Person:
+    """Give the person who now has a face."""
+    return review.whose(key)
 
 
 @router.get("/candidates")
@@ -80,9 +88,11 @@ def ignored(review: TheReview, count: Count = 1000) -> FaceList:
 
 
 @router.get("/findings")
-def findings(review: TheReview, count: Count = 30, again: Again = False) -> Findings:
+def findings(
+    review: TheReview, count: Count = 30, kind: FindingKind | None = None, again: Again = False
+) -> Findings:
     """List the audit's open findings, the surest first. Ask again while it is `working`."""
-    return review.findings(count, again=again, wait=_PATIENCE)
+    return review.findings(count, kind=kind, again=again, wait=_PATIENCE)
 
 
 @router.get("/search")

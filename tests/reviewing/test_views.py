@@ -65,6 +65,11 @@ def test_each_finding_goes_when_it_is_cured_or_dismissed(tmp_path):
     review = faceindex.Review(url, defer_upkeep=True)
     found = {finding["kind"]: finding for finding in review.findings()["findings"]}
     assert len(found) == 4 and set(found["misfiled"]["examples"]) == {"p1", "p2"}
+    aliases = review.findings(kind="alias")
+    assert aliases["findings"] == [found["alias"]] and aliases["kinds"] == dict.fromkeys(found, 1)
+    assert [(kind, ids(each["parts"][0]), each["certainty"]) for kind, each in found.items()] == [
+        (each["kind"], each["ids"], each["certainty"]) for each in faceindex.audit(url)["findings"]
+    ]
 
     review.name(found["misfiled"]["parts"][0], found["misfiled"]["likely"])
     review.merge(found["alias"]["filed"], found["alias"]["likely"])

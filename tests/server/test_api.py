@@ -1,5 +1,6 @@
 import contextlib
 import json
+import queue
 import shutil
 import signal
 import subprocess
@@ -65,17 +66,40 @@ def test_a_whole_photo_is_upright_and_one_that_is_gone_or_changed_is_not_shown(t
             assert call(server, "/api/face.jpg", id=face_id).status == 200
 
 
-def test_two_seconds_after_an_erasure_nothing_of_the_person_is_given(server, url):
-    assert call(server, "/api/query", PROBE).json["subject"] == "p3"
-    faceindex.remove(url, subject="p3")
-    time.sleep(2)
+def test_grouping_starts_with_the_server_and_the_audit_with_the_app_and_both_end_with_it(url, monkeypatch):
+    begun = queue.Queue()
+
+    def endless(kind, library):
+        begun.put(kind)
+        while True:
+            library.catalog.snapshot.segments[0].read_catalog(library.catalog.store)
+            time.sleep(0.01)
+
+    monkeypatch.setattr(
+        "faceindex.reviewing.review.compute_grouping", lambda _, library: endless("groups", library)
+    )
+    monkeypatch.setattr("faceindex.reviewing.review.compute_audit", lambda library: endless("audit", library))
+    monkeypatch.setattr("faceindex.reviewing.surveys._QUICK", 0)
+    with faceindex.serve(url, port=0) as server:
+        assert begun.get(timeout=60) == "groups"
+        assert call(server, "/api/query", PROBE).status == 200 and begun.empty()
+        call(server, "/")
+        assert begun.get(timeout=60) == "audit"
+        assert all(call(server, f"/api/{route}").json["working"] for route in ("groups", "findings"))
+    assert not server.review.groups(wait=60)["working"] and not server.review.findings(wait=60)["working"]
+
+
+def test_two_seconds_after_an_erasure_nothing_of_the_person_is_given(server, url, tmp_path):
+    doomed = shutil.copytree(url, tmp_path / "doomed")
+    with faceindex.serve(doomed, port=0) as bereft:
+        assert {call(each, "/api/query", PROBE).json["subject"] for each in (server, bereft)} == {"p3"}
+        shutil.rmtree(doomed)
+        faceindex.remove(url, subject="p3")
+        time.sleep(2)
+        assert list(call(bereft, "/api/query", PROBE).json) == ["error"]
     assert b"p3" not in call(server, "/api/query", PROBE).body + call(server, "/api/people").body
-    assert {call(server, f"/api/{route}", id="p3/0.png").status for route in ("face.jpg", "photo.jpg")} == {
-        404
-    }
-    shutil.rmtree(url)
-    time.sleep(2)
-    assert list(call(server, "/api/query", PROBE).json) == ["error"]
+    for route in ("face.jpg", "photo.jpg"):
+        assert call(server, f"/api/{route}", id="p3/0.png").status == 404
 
 
 def test_clients_beside_a_writer_get_no_error_and_lose_no_decision(server, url, tmp_path):

@@ -1,37 +1,75 @@
 """The app, in a browser."""
 
+import contextlib
+import re
 import shutil
+import threading
 
 import pytest
 
 import faceindex
+from faceindex.reviewing import groups
 from tests.server.support import SIZE
 from tests.support import clusters, face, group, photos, png, rows, save
 
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=60_000)
 
+NO_NAME = re.compile(r"[^#]*(#[a-z]+(\?key=[0-9a-f]{16})?)?")
 MARKUP = '<img src=x onerror="document.title=1"> & Zoë'
 
 
-@pytest.fixture
-def tab(browser):
-    """Opens a view in a new tab. No tab may fail, break the content policy or ask another server."""
-    context = browser.new_context()
+@pytest.fixture(scope="module")
+def pages(browser):
+    """Two tabs for all the tests, since new ones are slow, and a list for what goes wrong in them."""
+    context = browser.new_context(reduced_motion="reduce")
     context.set_default_timeout(60_000)
     faults = []
     context.on("weberror", lambda error: faults.append(error.error))
     context.on("console", lambda message: "Failed to load" in message.text or faults.append(message.text))
-
-    def open_tab(server, view):
-        page = context.new_page()
-        page.on("request", lambda request: server.url in request.url or faults.append(request.url))
-        page.goto(f"{server.page}#{view}")
-        return page
-
-    yield open_tab
+    yield [context.new_page(), context.new_page()], faults
     context.close()
+
+
+@pytest.fixture
+def tab(pages):
+    """Opens a view in a tab.
+
+    No tab may fail, break the content policy or ask another server. Nor may its address hold a name, since
+    the browser's history keeps that.
+    """
+    all_pages, faults = pages
+    unused = iter(all_pages)
+    with contextlib.ExitStack() as cleaning:
+
+        def open_tab(server, view):
+            page = next(unused)
+            checks = {
+                "request": lambda request: server.url in request.url or faults.append(request.url),
+                "framenavigated": lambda frame: NO_NAME.fullmatch(frame.url) or faults.append(frame.url),
+            }
+            for event, check in checks.items():
+                page.on(event, check)
+                cleaning.callback(page.remove_listener, event, check)
+            cleaning.callback(page.unroute_all)
+            cleaning.callback(page.goto, "about:blank")
+            page.set_viewport_size({"width": 1280, "height": 720})
+            page.goto(f"{server.page}#{view}")
+            return page
+
+        faults.clear()
+        yield open_tab
     assert faults == []
+
+
+@pytest.fixture(autouse=True)
+def _no_work_unasked(monkeypatch):
+    """Few of these tests look at the audit, and its view starts it anyway."""
+    monkeypatch.setattr(faceindex.Review, "begin", lambda *_, **__: None)
+
+
+def page_of(server, name):
+    return f"person?key={server.review.person(name)['person']['key']}"
 
 
 def freeze(page):
@@ -76,8 +114,7 @@ def test_25_typed_names_outlast_a_new_grouping(tab, tmp_path):
             page.keyboard.press("Enter")
         said(page, "Name 24")
         assert faceindex.group(url)["groups"] == 35
-        page.goto(f"{server.url}/#people")
-        page.reload()
+        page.goto(f"{server.page}#people")  # This loads the app anew.
         expect(page.locator(".person")).to_have_count(25)
     assert {face_id: row["subject"] for face_id, row in rows(url).items() if row["subject"]} == typed
 
@@ -102,7 +139,7 @@ def test_a_face_opens_its_whole_photo_with_the_box_or_says_that_it_is_missing(ta
     faceindex.build(source, tmp_path / "index", crop=(16, 24, 96, 144))
     (source / "p0/1.png").unlink()
     with faceindex.serve(tmp_path / "index", port=0) as server:
-        page = tab(server, "person?name=p0")
+        page = tab(server, page_of(server, "p0"))
         tile(page, "p0/0.png").click()
         photo = page.get_by_alt_text("The whole photo")
         expect(photo).to_have_js_property("naturalWidth", 128)
@@ -111,7 +148,7 @@ def test_a_face_opens_its_whole_photo_with_the_box_or_says_that_it_is_missing(ta
         assert shares == pytest.approx([16 / 128, 144 / 192], abs=0.01)
         page.keyboard.press("Escape")
         tile(page, "p0/1.png").press("Enter")
-        expect(page.locator(".viewer")).to_contain_text("The photo cannot be shown")
+        expect(page.locator(".viewer[open]")).to_contain_text("The photo cannot be shown")
 
 
 def test_a_rename_stands_against_an_older_tab_and_names_stay_text(tab, server, url):
@@ -119,7 +156,7 @@ def test_a_rename_stands_against_an_older_tab_and_names_stay_text(tab, server, u
     go_to_group(older, 6)
     expect(older.locator(".suggestion")).to_contain_text("Is this p2?")
     freeze(older)
-    newer = tab(server, "person?name=p2")
+    newer = tab(server, page_of(server, "p2"))
     newer.get_by_label("Rename, or merge").fill(MARKUP)
     newer.keyboard.press("Enter")
     expect(newer.locator("h1")).to_have_text(MARKUP)
@@ -156,7 +193,6 @@ def test_a_refused_suggestion_is_not_made_again_even_by_a_new_server(tab, url):
         go_to_group(page, 6)
         page.keyboard.press("Alt+x")
         said(page, "not p2")
-        page.close()
     with faceindex.serve(url, port=0) as server:
         page = tab(server, "groups")
         go_to_group(page, 6)
@@ -166,6 +202,7 @@ def test_a_refused_suggestion_is_not_made_again_even_by_a_new_server(tab, url):
 
 def test_a_duplicate_is_removed_after_asking_and_a_lone_face_is_named(tab, server, url):
     page = tab(server, "audit")
+    press(page, "Duplicate 1")
     press(page, "Keep only this")
     page.keyboard.press("Enter")  # The safe answer has the keyboard.
     expect(page.get_by_role("alertdialog")).to_have_count(0)
@@ -182,8 +219,26 @@ def test_a_duplicate_is_removed_after_asking_and_a_lone_face_is_named(tab, serve
     assert "p5/0.png" not in rows(url) and subjects(url, "pile/23") == {"p11"}
 
 
+def test_faces_are_named_while_they_are_grouped_and_the_groups_wait_for_that(tab, url, monkeypatch):
+    may_group = threading.Event()
+    link_faces = groups.link_faces
+    monkeypatch.setattr(
+        groups, "link_faces", lambda *given, **named: may_group.wait(60) and link_faces(*given, **named)
+    )
+    with faceindex.serve(url, port=0) as server:
+        page = tab(server, "groups")
+        expect(page.locator(".progress")).to_contain_text("Sorting 24 faces")
+        tile(page, "pile/23-0.png").press("Space")
+        may_group.set()
+        assert server.review.groups()["total"] == 4
+        page.keyboard.type("nAda\n")
+        expect(page.locator(".entry")).to_have_count(4)
+        expect(page.locator(".progress")).to_be_hidden()
+    assert subjects(url, "pile/23") == {"Ada"}
+
+
 def test_a_person_is_split_merged_undone_and_erased(tab, server, url):
-    page = tab(server, "person?name=p1")
+    page = tab(server, page_of(server, "p1"))
     tile(page, "p1/0.png").locator(".check").click()
     tile(page, "p1/1.png").click()
     page.get_by_label("Another name").fill("Twin")
@@ -206,7 +261,7 @@ def test_a_person_is_split_merged_undone_and_erased(tab, server, url):
 
 
 def test_an_erasure_elsewhere_clears_an_open_photo_and_a_selection(tab, server, url, tmp_path):
-    viewing, selecting = tab(server, "person?name=p3"), tab(server, "person?name=p3")
+    viewing, selecting = tab(server, page_of(server, "p3")), tab(server, page_of(server, "p3"))
     tile(viewing, "p3/0.png").click()
     expect(viewing.get_by_alt_text("The whole photo")).to_be_visible()
     tile(selecting, "p3/0.png").press("Space")
@@ -251,7 +306,7 @@ def test_search_by_photo_name_and_date_and_every_view_fits_a_phone(tab, tmp_path
         expect(page.locator(".tile")).to_have_text(["p5"] * 2)
 
         page.set_viewport_size({"width": 360, "height": 700})
-        for view in ("people", f"person?name={'long' * 30}p0", "singles", "audit", "search"):
+        for view in ("people", page_of(server, "long" * 30 + "p0"), "singles", "audit", "search"):
             page.goto(f"{server.url}/#{view}")
             expect(page.locator("main img[src]").first).to_be_visible()
             assert page.evaluate("document.documentElement.scrollWidth") <= 360, view

@@ -39,6 +39,13 @@ export async function get(path, parameters, upload) {
   return (await request(path, parameters, upload)).json();
 }
 
+/** Resolves to nothing if the index has no such face or person. */
+export function getIfThere(path, parameters) {
+  return get(path, parameters).catch(failure => {
+    if (failure.status !== 404) throw failure;
+  });
+}
+
 export function post(path, values) {
   return get(path, {}, new Blob([JSON.stringify(values)], {type: "application/json"}));
 }

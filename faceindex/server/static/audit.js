@@ -2,14 +2,14 @@
 
 import * as actions from "./actions.js";
 import {get, latest, overview} from "./api.js";
-import {button, counted, empty, fill, link, make, named, whenNear, working} from "./dom.js";
-import {Grid, paging} from "./grid.js";
+import {button, counted, empty, fill, linkTo, make, named, number, progressLine, refill, whenNear} from "./dom.js";
+import {askAgain, Grid, paging} from "./grid.js";
 import {nameBox} from "./naming.js";
 
 const KINDS = {misfiled: "Misfiled", alias: "Two names", mixed: "Mixed", duplicate: "Duplicate"};
 const CURE = {key: "y", look: ".solid"};
 
-const who = person => make("a", {href: link("person", {name: person.name})}, named(person.name));
+const who = person => make("a", {href: linkTo(person)}, named(person.name));
 
 /** Returns a finding's title, its cures, and the label of the button that says it is wrong. */
 function describe({kind, filed, likely, parts}, faces) {
@@ -45,7 +45,7 @@ function strips({kind, filed, parts, examples}) {
   if (kind === "duplicate") {
     const [copies] = parts;
     return copies.map(copy => strip([make("b", named(Grid.subject(copy))), named(copy.id)], [copy], {
-      controls: button("Keep only this", () => actions.remove(copies.filter(other => other !== copy))),
+      look: ".copy", controls: button("Keep only this", () => actions.remove(copies.filter(other => other !== copy))),
     }));
   }
   if (parts.length > 1) {
@@ -70,19 +70,36 @@ function card(finding) {
 
 export function audit() {
   const top = make(".heading");
+  const progress = progressLine();
   const list = make(".findings");
   const pages = paging(() => load(), 30);
   let cards = new Map();  // By all that each shows, so that one which has not changed stays as it is.
+  let kind = "";  // The one that is shown, or all.
+
+  /** A library may have thousands of duplicates, and they are the surest, so each kind can be seen alone. */
+  function kindButtons({kinds}) {
+    const choose = (wanted, label) => Object.assign(button(label, () => {
+      kind = wanted;
+      load();
+    }), {ariaPressed: kind === wanted});
+    const present = Object.keys(KINDS).filter(each => kinds[each]);
+    return present.length > 0 && make(".toggle.wraps", {role: "group", ariaLabel: "Kinds"}, choose("", "All"),
+      present.map(each => choose(each, [KINDS[each], " ", make("small", number(kinds[each]))])));
+  }
 
   const position = () => [...list.children].findIndex(each => each.contains(document.activeElement));
   const step = (key, by) => make("button.unseen", {"data-key": key, tabIndex: -1, onclick: () => list.children[position() + by]?.focus()});
 
   const load = latest(async (current, again = false) => {
-    const found = await get("findings", {count: pages.count, again});
+    const found = await get("findings", {count: pages.count, kind, again});
     if (!current()) return;
-    fill(top, make("h1", "Audit"), found.total > 0 && make("span.soft", `${counted(found.total, "finding")}, the surest first`),
-      found.working && found.total > 0 && make("span.soft.push", "Checking again…"),
+    if (kind && !found.total) {
+      kind = "";
+      return load();
+    }
+    refill(top, make("h1", "Audit"), kindButtons(found), found.total > 1 && make("span.soft.roomy", "The surest first"),
       found.outdated && !found.working && make(".push", button("Check again", () => load(true))));
+    progress.show(found.working && `Checking ${counted(overview.faces, "face")}. ${found.total ? "More may be found." : "Findings come as they are made."}`, found.step);
 
     const focused = position();
     const before = [...cards.keys()].join();
@@ -90,12 +107,12 @@ export function audit() {
       .map(([key, finding]) => [key, cards.get(key) ?? card(finding)]));
     const more = pages.more(found.total, found.findings.length);
     if (!found.total || before !== [...cards.keys()].join()) {
-      fill(list, [...cards.values()], more && whenNear(more), !found.total && (found.working
-        ? working(`Checking ${counted(overview.faces, "face")}…`)
+      fill(list, [...cards.values()], more && whenNear(more), !found.total && !found.working && (found.outdated
+        ? empty("No finding is left", "The index has changed since it was checked.")
         : empty("Nothing looks wrong", "No misfiled face, second name, mixed folder or duplicate is left.")));
       if (focused >= 0) list.children[Math.min(focused, cards.size - 1)]?.focus({preventScroll: true});
     }
-    if (found.working) setTimeout(() => current() && top.isConnected && load(), 300);
+    if (found.working) askAgain(() => current() && top.isConnected, load);
   });
-  return {title: "Audit", node: [top, step("j", 1), step("k", -1), list], load};
+  return {title: "Audit", node: [top, progress, step("j", 1), step("k", -1), list], load};
 }

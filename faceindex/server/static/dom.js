@@ -20,6 +20,12 @@ export function fill(node, ...children) {
   return node;
 }
 
+/** Fills an element unless it would look the same, since a button that is replaced during a click loses that. */
+export function refill(node, ...children) {
+  const fresh = fill(node.cloneNode(), ...children);
+  if (!fresh.isEqualNode(node)) node.replaceChildren(...fresh.childNodes);
+}
+
 /** Makes a button. The `key` presses it while it is in the part of the page that has the keyboard. */
 export function button(label, onclick, {key, look = ""} = {}) {
   const hint = key && make("kbd", {ariaHidden: "true"}, key === "delete" ? "Del" : key.toUpperCase());
@@ -42,13 +48,26 @@ export function toggle(label, choices, onchange) {
 export const byId = id => document.getElementById(id);
 export const number = count => count.toLocaleString("en");
 export const counted = (count, noun, plural = `${noun}s`) => `${number(count)} ${count === 1 ? noun : plural}`;
-export const link = (view, parameters) => `#${view}?${new URLSearchParams(parameters)}`;
+
+/** The address of a person's page. The browser's history keeps it, so it has a face's key and no name. */
+export const linkTo = ({key}) => `#person?key=${key}`;
 
 /** Keeps a name's writing direction from spilling into the words around it. */
 export const named = name => make("bdi", name);
 
 export const empty = (title, advice) => make(".empty", make("h2", title), advice && make("p.soft", advice));
 export const working = text => make(".empty", {role: "status"}, make(".spinner"), make("p.soft", text));
+
+/** Makes a line for work in the background. Its `show` takes what is being done, if anything, and how far that is. */
+export function progressLine() {
+  const [what, howFar] = [make("span"), make("small")];
+  const node = make(".progress", {hidden: true}, make(".spinner"), make("span", {role: "status"}, what), howFar);
+  return Object.assign(node, {show(text, step) {
+    node.hidden = !text;
+    if (text && what.textContent !== text) what.textContent = text;
+    howFar.textContent = step ?? "";
+  }});
+}
 
 /** Makes a mark for the end of a list, which calls `more` once when it comes near the screen. */
 export function whenNear(more) {

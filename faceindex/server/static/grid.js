@@ -7,12 +7,24 @@ import {facePicture, photoPicture} from "./pictures.js";
 import {openViewer} from "./viewer.js";
 
 const AT_A_TIME = 200;
+const AGAIN_MILLISECONDS = 300;
 const bar = byId("selection");
 let selecting = null;
 
 const keyOf = face => `${face.stamp} ${face.id}`;
 export const hasSelection = () => selecting !== null;
 export const selectNothing = () => selecting?.select([]);
+
+/** Whether a reload now would move things under the user's hands. */
+export function isBusy() {
+  const isNaming = [...document.querySelectorAll(".name-box input")].some(input => input.value);
+  return isNaming || hasSelection() || document.querySelector("dialog[open]");
+}
+
+/** Loads a view again in a moment, or once the user's hands are free, if it is still wanted then. */
+export function askAgain(isWanted, load) {
+  setTimeout(() => isWanted() && (isBusy() ? askAgain(isWanted, load) : load()), AGAIN_MILLISECONDS);
+}
 
 export class Grid {
   #all = [];

@@ -5,7 +5,7 @@ import {saving, say, undo} from "./actions.js";
 import {get, overview} from "./api.js";
 import {audit} from "./audit.js";
 import {byId, fill, number} from "./dom.js";
-import {hasSelection, selectNothing} from "./grid.js";
+import {hasSelection, isBusy, selectNothing} from "./grid.js";
 import {people, person} from "./people.js";
 import {forgetPictures} from "./pictures.js";
 import {search, searchWith} from "./search.js";
@@ -71,12 +71,6 @@ function route() {
   return reload();
 }
 
-/** Whether a reload now would move things under the user's hands. */
-function isBusy() {
-  const isNaming = [...document.querySelectorAll(".name-box input")].some(input => input.value);
-  return isNaming || hasSelection() || document.querySelector("dialog[open]");
-}
-
 async function follow() {
   try {
     if (!document.hidden && !saving) {
@@ -96,7 +90,6 @@ async function start() {
   addEventListener("hashchange", route);
   addEventListener("decided", () => saving || reload());
   await route();
-  get("groups", {count: 0}).catch(() => {});  // So that they are ready by the time that they are wanted.
 }
 
 /** Presses or goes to whatever has this key, in the part of the page that has the keyboard. */

@@ -1,8 +1,8 @@
 // The list of people, and one person's page.
 
 import * as actions from "./actions.js";
-import {get, latest, overview} from "./api.js";
-import {ask, button, counted, empty, fill, link, make, named, toggle, whenNear} from "./dom.js";
+import {get, getIfThere, latest, overview} from "./api.js";
+import {ask, button, counted, empty, fill, linkTo, make, named, toggle, whenNear} from "./dom.js";
 import {Grid, paging} from "./grid.js";
 import {nameBox, nameOf} from "./naming.js";
 import {portrait} from "./pictures.js";
@@ -11,7 +11,7 @@ export function people() {
   const list = make(".people", {onkeydown: moveAmongCards});
   const total = make("span.soft");
   const filter = make("input", {
-    type: "search", placeholder: "Find a person", ariaLabel: "Find a person", "data-key": "n",
+    type: "search", placeholder: "Find a person", ariaLabel: "Find a person", "data-key": "n", autocomplete: "off",
     oninput: () => load(), onkeydown: event => event.key === "Enter" && list.querySelector("a")?.click(),
   });
   const pages = paging(() => load(), 100);
@@ -29,7 +29,7 @@ export function people() {
 }
 
 function card(person, position) {
-  return make("a.person", {href: link("person", {name: person.name}), "data-key": position ? undefined : "f"},
+  return make("a.person", {href: linkTo(person), "data-key": position ? undefined : "f"},
     portrait(person), make("b", named(person.name)), make("small", counted(person.faces, "face")));
 }
 
@@ -43,7 +43,6 @@ function moveAmongCards(event) {
 }
 
 export function person(parameters) {
-  const name = parameters.get("name") ?? "";
   let shown;
   const heading = make(".who");
   const renaming = nameBox({label: "Rename, or merge into…", keepsCase: true, onpick: rename});
@@ -61,14 +60,17 @@ export function person(parameters) {
 
   const yesOrNo = (faces, all, keys = ["y", "x"]) => [
     button([`Yes${all}`], () => actions.name(faces, shown), {key: keys[0], look: ".solid"}),
-    button(all ? "No to all" : ["Not ", named(name)], () => actions.refuse(faces, shown), {key: keys[1]}),
+    button(all ? "No to all" : ["Not ", named(shown.name)], () => actions.refuse(faces, shown), {key: keys[1]}),
   ];
 
+  /** The page stays with its person's name, and follows their cover once nobody has that. */
+  async function fetchPerson() {
+    const facesOf = someone => someone && getIfThere("person", {name: someone.name, count: pages.count});
+    return await facesOf(shown) ?? facesOf(await getIfThere("whose", {key: shown?.key ?? parameters.get("key") ?? "0"}));
+  }
+
   const load = latest(async current => {
-    const offering = get("candidates", {name, count: 200}).catch(() => ({total: 0, faces: []}));
-    const found = await get("person", {name, count: pages.count}).catch(failure => {
-      if (failure.status !== 404) throw failure;
-    });
+    const found = await fetchPerson();
     if (!current()) return;
     page.hidden = !found;
     gone.hidden = Boolean(found);
@@ -78,14 +80,16 @@ export function person(parameters) {
       return;
     }
     shown = found.person;
+    // The face by which the page was opened may be given to someone else.
+    if (page.isConnected) history.replaceState(null, "", linkTo(shown));
     fill(heading, portrait(shown), make("div", make("h1", named(shown.name)),
       make("span.soft", `${counted(found.total, "face")} in ${counted(found.photos, "photo")}`)));
     own.show(found.faces, pages.more(found.total, found.faces.length));
 
-    const {faces, total} = await offering;
+    const {faces, total} = await get("candidates", {name: shown.name, count: 200}).catch(() => ({total: 0, faces: []}));
     if (!current()) return;
     offers.hidden = !total;
-    fill(offer, make("h2", "Also ", named(name), "?"),
+    fill(offer, make("h2", "Also ", named(shown.name), "?"),
       make("span.soft", faces.length < total ? `The likeliest ${faces.length} of ${counted(total, "face")}` : counted(total, "face")),
       make(".row.push.edits", yesOrNo(faces, " to all", [])));
     offered.show(faces);
@@ -93,20 +97,19 @@ export function person(parameters) {
 
   async function rename(choice) {
     const person = shown;
+    renaming.input.blur();  // So that Z undoes it.
     const other = await choice;
     if (nameOf(other) === person.name) return;
     const question = `The ${counted(person.faces, "face")} of ${person.name} will go to ${other.name}. You can undo this.`;
-    const isDone = other.name
-      ? await ask(`Merge into ${other.name}?`, question, "Merge", "") && await actions.merge(person, other)
-      : await actions.rename(person, other);
-    if (isDone && page.isConnected) location.replace(link("person", {name: nameOf(other)}));
+    if (!other.name) await actions.rename(person, other);
+    else if (await ask(`Merge into ${other.name}?`, question, "Merge", "")) await actions.merge(person, other);
   }
 
   async function erase() {
     if (await actions.erase(shown) && page.isConnected) location.replace("#people");
   }
 
-  const gone = empty(["Nobody is called ", named(name), " now"], make("a", {href: "#people"}, "See all the people."));
+  const gone = empty("This person is no longer in the index, or has no name now", make("a", {href: "#people"}, "See all the people."));
   page.hidden = gone.hidden = true;
   return {title: "People", node: [page, gone], load};
 }

@@ -1,28 +1,32 @@
 // The unnamed faces: their groups, the faces that are in none, and the ignored ones.
 
 import * as actions from "./actions.js";
-import {get, latest, overview} from "./api.js";
-import {button, counted, empty, fill, make, named, number, whenNear, working} from "./dom.js";
-import {Grid, hasSelection, paging, selectNothing} from "./grid.js";
+import {get, getIfThere, latest, overview} from "./api.js";
+import {button, counted, empty, fill, make, named, number, progressLine, refill, whenNear} from "./dom.js";
+import {askAgain, Grid, hasSelection, paging, selectNothing} from "./grid.js";
 import {nameBox} from "./naming.js";
 import {facePicture, portrait} from "./pictures.js";
 
-function heading(view, groups, again) {
+const UNSORTED = 200;
+
+function drawHeading(node, view, groups, again) {
   const tab = (name, label, count) => make("a", {href: `#${name}`, ariaCurrent: name === view ? "page" : undefined},
     label, " ", count !== undefined && make("small", number(count)));
   const isKnown = groups.total > 0 || !groups.working;
-  return [
+  refill(node,
     make("h1", "Unnamed"),
     make("nav.toggle", {ariaLabel: "Unnamed faces"},
       tab("groups", "Groups", isKnown ? groups.total : undefined),
       tab("singles", "Single", isKnown ? groups.singles : undefined),
       tab("ignored", "Ignored", overview.ignored)),
-    groups.working && isKnown && make("span.soft.push", "Grouping again…"),
-    groups.outdated && !groups.working && make(".push", button("Group again", again)),
-  ];
+    groups.outdated && !groups.working && make(".push", button("Group again", again)));
 }
 
-const grouping = () => working(`Sorting ${counted(overview.unnamed, "face")} into groups…`);
+function showProgress(line, groups) {
+  const text = groups.total ? "Grouping again. These are the last groups."
+    : `Sorting ${counted(overview.unnamed, "face")} into groups.${overview.read_only ? "" : " Meanwhile you can name them one by one."}`;
+  line.show(groups.working && text, groups.step);
+}
 
 export function groups() {
   let listed = [];
@@ -36,7 +40,9 @@ export function groups() {
 
   const top = make(".heading");
   const rail = make(".rail", {role: "listbox", ariaLabel: "Groups"});
+  const progress = progressLine();
   const notice = make("div");
+  const unsorted = new Grid("Faces");  // Until there are groups.
   const size = make("h2");
   const suggestion = make(".suggestion");
   const naming = nameBox({
@@ -63,21 +69,22 @@ export function groups() {
 
   const load = latest(async (current, again = false) => {
     const found = await get("groups", {count: pages.count, again});
+    const {faces} = found.working && !found.total ? await get("singles", {count: UNSORTED}) : {faces: []};
     if (!current()) return;
+    unsorted.show(faces);
+    showProgress(progress, found);
     listed = found.groups;
     pages.total = found.total;
-    fill(top, heading("groups", found, () => load(true)));
+    drawHeading(top, "groups", found, () => load(true));
     page.hidden = !listed.length;
-    fill(notice, !listed.length && (found.working ? grouping() : empty("No group is left to name",
-      found.singles > 0 && make("a", {href: "#singles"}, `See the ${counted(found.singles, "single face")}.`))));
-    if (found.working) setTimeout(() => current() && page.isConnected && load(), 300);
+    fill(notice, !listed.length && !found.working && empty("No group is left to name",
+      found.singles > 0 && make("a", {href: "#singles"}, `See the ${counted(found.singles, "single face")}.`)));
+    if (found.working) askAgain(() => current() && page.isConnected, load);
     await show(anchor);
   });
 
   const show = latest(async (current, wanted) => {
-    const fetchGroup = id => id && get("group", {id}).catch(failure => {
-      if (failure.status !== 404) throw failure;
-    });
+    const fetchGroup = id => id && getIfThere("group", {id});
     let found = await fetchGroup(wanted);
     const isOpen = found && waiting().some(each => found.faces.some(face => face.id === each.cover));
     if (!isOpen) {
@@ -142,11 +149,12 @@ export function groups() {
     leaving.delete(cover);
   }
 
-  return {title: "Unnamed", node: [top, notice, page], load};
+  return {title: "Unnamed", node: [top, progress, notice, unsorted.node, page], load};
 }
 
 function looseFaces(view, advice, nothing) {
   const top = make(".heading");
+  const progress = progressLine();
   const notice = make("div");
   const grid = new Grid("Faces");
   const pages = paging(() => load());
@@ -155,13 +163,13 @@ function looseFaces(view, advice, nothing) {
     const found = await get("groups", {count: 0, again});
     const {total, faces} = await get(view, {count: pages.count});
     if (!current()) return;
-    const isWaiting = view === "singles" && found.working && !found.total;
-    fill(top, heading(view, found, () => load(true)));
-    fill(notice, isWaiting ? grouping() : total ? make("p.soft", advice) : empty(nothing));
-    grid.show(isWaiting ? [] : faces, isWaiting ? null : pages.more(total, faces.length));
-    if (found.working) setTimeout(() => current() && top.isConnected && load(), 300);
+    if (view === "singles") showProgress(progress, found);
+    drawHeading(top, view, found, () => load(true));
+    fill(notice, total ? progress.hidden && make("p.soft", advice) : empty(nothing));
+    grid.show(faces, pages.more(total, faces.length));
+    if (found.working) askAgain(() => current() && top.isConnected, load);
   });
-  return {title: "Unnamed", node: [top, notice, grid.node], load};
+  return {title: "Unnamed", node: [top, progress, notice, grid.node], load};
 }
 
 export const singles = () => looseFaces("singles",

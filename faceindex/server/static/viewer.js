@@ -2,7 +2,7 @@
 
 import {controlsFor} from "./actions.js";
 import {get, latest, request} from "./api.js";
-import {empty, fill, link, make, named, number} from "./dom.js";
+import {empty, fill, linkTo, make, named, number} from "./dom.js";
 import {facePicture} from "./pictures.js";
 
 /** Lays buttons over a picture. Each box is x, y, width and height, in the picture's full size. */
@@ -70,7 +70,7 @@ export function openViewer(faces, position, controls, onclose) {
       ? make(".empty", make(".alone", facePicture(face.id, face.stamp)), make("p.soft", photo.failure.message))
       : boxed(photo.address, photo.size, boxes));
     const title = face.subject
-      ? make("a", {href: link("person", {name: face.subject})}, named(face.subject))
+      ? make("a", {href: linkTo(face)}, named(face.subject))
       : face.ignored ? "Ignored" : "Unnamed";
     const details = {
       "Is not": face.refused.join(", "),

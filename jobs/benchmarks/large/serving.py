@@ -1,4 +1,7 @@
-"""`serve` on 100,000 synthetic faces, half of them named: views, decisions, queries, and many clients."""
+"""`serve` on 100,000 synthetic faces, half of them named: views, decisions, queries, and many clients.
+
+Then on a million vectors: how soon it has caught up with a change.
+"""
 
 import contextlib
 import http.client
@@ -26,16 +29,18 @@ SIZE = (64, 96)
 # A few people have many unnamed faces, strewn over every segment. Those are the dearest to name.
 LARGE_GROUPS = 20
 LARGE_GROUP_FACES = 170
+VECTORS = 1_000_000
 CLIENTS = 16
 LOAD_SECONDS = 60
-# The audit and the load take a minute each, so this names the parts to run.
-PARTS = os.environ.get("FACEINDEX_BENCHMARK_PARTS", "timings audit load").split()
-# Whether the first screen has all its pictures, or says that there is nothing to show.
+# Each takes up to a few minutes, so this names the parts to run.
+PARTS = os.environ.get("FACEINDEX_BENCHMARK_PARTS", "timings audit load million").split()
+# Whether the first screen has all its pictures, or says that there is nothing to show yet.
 IS_DRAWN = """() => {
     const images = [...document.querySelectorAll("main img")];
     const onScreen = images.filter(each => each.checkVisibility() && each.y < innerHeight - 80);
-    const isEmpty = document.querySelector(".empty h2")?.checkVisibility();
-    return isEmpty || onScreen.length && onScreen.every(each => each.naturalWidth);
+    const notices = [...document.querySelectorAll(".empty h2, .progress")];
+    const isEmpty = notices.some(each => each.checkVisibility());
+    return onScreen.length ? onScreen.every(each => each.naturalWidth) : isEmpty;
 }"""
 
 
@@ -53,6 +58,16 @@ def make(url):
             rows = slice(start, start + 1024)
             images[rows] = draw_faces(people[rows], shots[rows], SIZE)
         faceindex.build(source, url)
+
+
+def make_million(url):
+    """Ten vectors for each person, of whom one in twenty has a name."""
+    people = np.arange(VECTORS) // 10
+    random = np.random.default_rng(0)
+    vectors = random.standard_normal((people[-1] + 1, 128), np.float32)[people]
+    vectors += 0.5 * random.standard_normal(vectors.shape, np.float32)
+    names = np.where(people < VECTORS // 200, np.char.add("Person ", people.astype(str)), "")
+    faceindex.build({"vectors": vectors, "subjects": names}, url)
 
 
 class Client:
@@ -104,11 +119,10 @@ def photos():
     ]
 
 
-def wait_for(call, route):
-    start = time.perf_counter()
+def wait_for(call, route, start):
     while call(route, count=0)["working"]:
         pass
-    print(f"  the first {route}, in the background: {duration(time.perf_counter() - start)}")
+    print(f"  the first {route} were whole after {duration(time.perf_counter() - start)}", flush=True)
 
 
 def time_views(server, views):
@@ -183,18 +197,66 @@ def load(server, process, url, folder):
     print(f"  the most memory in each quarter: {quarters} MB")
 
 
+def time_catching_up(url):
+    """Time each change, and then the first query and the first list of people that show it."""
+    review = faceindex.Review(url, defer_upkeep=True)
+    review.warm_up()
+    random = np.random.default_rng(1)
+    probe = random.standard_normal(128)
+
+    def look():
+        review.refresh()
+        next(review.index.identify(probe))
+        review.people(count=100)
+
+    def name(rows):
+        review.name([str(row) for row in rows], f"New {rows[0]}")
+
+    def add(turn):
+        new = {"vectors": random.standard_normal((100, 128)), "ids": [f"{row}+{turn}" for row in range(100)]}
+        faceindex.add(new, url)
+
+    changes = {
+        "naming 10 vectors of one segment": lambda turn: name(VECTORS - 1 - 10 * turn - np.arange(10)),
+        "naming 160 strewn ones": lambda turn: name(random.choice(VECTORS, 160, replace=False)),
+        "an add of 100": add,
+    }
+    look()
+    print(f"  a query and a list of people, of {VECTORS:,} vectors: {duration(seconds_of(look))}")
+    for label, change in changes.items():
+        changing, looking = np.median(
+            [(seconds_of(change, turn), seconds_of(look)) for turn in range(3)], axis=0
+        )
+        report(f"the same after {label}, which took {duration(changing)}", [looking], 1)
+
+
+def time_serving(url, folder):
+    with serving(url) as (server, process):
+        start = time.perf_counter()
+        call = Client(server)
+        if "timings" in PARTS:
+            report(
+                "a query, beside the first grouping",
+                [seconds_of(call, "query", each) for each in photos()],
+                0.02,
+            )
+            wait_for(call, "groups", start)
+            report("a query", [seconds_of(call, "query", photo) for photo in photos()], 0.02)
+            time_decisions(call)
+            # The first page starts the audit, so these are timed beside that.
+            person = call("person", name="Person 7")["person"]
+            time_views(server, ["people", f"person?key={person['key']}", "groups", "singles", "audit"])
+        if "audit" in PARTS:
+            wait_for(call, "findings", start)
+            time_views(server, ["audit"])
+        if "load" in PARTS:
+            load(server, process, url, folder)
+
+
 def run():
-    with made(f"serving-{FACES}", make) as pristine, scratch() as folder:
-        url = shutil.copytree(pristine, folder / "index", copy_function=os.link)
-        with serving(url) as (server, process):
-            call = Client(server)
-            if "timings" in PARTS:
-                report("a query", [seconds_of(call, "query", photo) for photo in photos()], 0.02)
-                wait_for(call, "groups")
-                time_views(server, ["people", "person?name=Person+7", "groups", "singles"])
-                time_decisions(call)
-            if "audit" in PARTS:
-                wait_for(call, "findings")
-                time_views(server, ["audit"])
-            if "load" in PARTS:
-                load(server, process, url, folder)
+    if {"timings", "audit", "load"}.intersection(PARTS):
+        with made(f"serving-{FACES}", make) as pristine, scratch() as folder:
+            time_serving(shutil.copytree(pristine, folder / "index", copy_function=os.link), folder)
+    if "million" in PARTS:
+        with made(f"serving-{VECTORS}", make_million) as pristine, scratch() as folder:
+            time_catching_up(shutil.copytree(pristine, folder / "index", copy_function=os.link))

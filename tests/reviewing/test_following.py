@@ -1,0 +1,128 @@
+"""A review that has followed an index's changes, and its work in the background."""
+
+import pickle
+import threading
+
+import numpy as np
+import pytest
+
+import faceindex
+from faceindex.errors import AbsentError
+from faceindex.reviewing import findings
+from faceindex.store.objects import Store
+from tests.reviewing.people import FILED, VECTORS, group_of, ids, person, unnamed
+from tests.support import files, group, rows
+
+
+def more(turn):
+    """Two more faces, whose ids fall between the others'."""
+    vectors = VECTORS[[58, turn]] + np.random.default_rng(turn).normal(0, 0.2, (2, 96))
+    return {"vectors": vectors, "ids": [f"{turn}a", f"3{turn}b"], "subjects": ["", f"p{turn}"]}
+
+
+def all_that_is_shown(review):
+    index = review.index
+    return (
+        list(index.identify(VECTORS[::13], k=8)),
+        list(index.identify(VECTORS[:2], where="subject!=p0")),
+        review.overview(),
+        review.people(),
+        review.search(),
+        review.candidates("p3"),
+    )
+
+
+def test_it_shows_what_a_new_review_does_after_every_kind_of_change(review, url):
+    changes = [
+        lambda: review.name(["1", "200"], "Ada"),
+        *(lambda turn=turn: faceindex.add(more(turn), url) for turn in range(4)),  # These are then merged.
+        lambda: review.ignore(["2", "62", "122", "1a"]),
+        lambda: (faceindex.add(more(5), url), faceindex.label(url, rename=("p5", "Bea"))),
+        lambda: faceindex.label(url, accept=True),
+        lambda: review.refuse(unnamed(8), "p8"),
+        lambda: review.remove("5a"),
+    ]
+    for change in changes:
+        change()
+        review.refresh()
+        assert all_that_is_shown(review) == all_that_is_shown(faceindex.Review(url))
+        names = {row["subject"] for row in rows(url).values() if not row.get("accepted")}
+        assert review.overview()["people"] == len(names - {None})
+
+
+def test_a_change_costs_no_other_segment_and_leaves_the_codes_as_they_are_laid_out(review, url, monkeypatch):
+    faceindex.add(more(0), url)
+    review.refresh()
+    review.overview()
+    contents = review.index.contents
+    names = []
+    read = Store.read
+    monkeypatch.setattr(Store, "read", lambda store, name: names.append(name) or read(store, name))
+    review.name("0a", "Ada")
+    assert person(review, "Ada")["faces"] == 1
+    assert names and set(contents.snapshot.segments[0].objects()).isdisjoint(names)
+    assert review.index.contents.searcher.codes is contents.searcher.codes
+
+
+def test_the_code_of_a_removed_face_is_nowhere_in_an_index_that_has_followed(review, url):
+    faceindex.add(more(0), url)
+    review.refresh()
+    code = np.array(rows(url)["0a"]["code"], np.int8).tobytes()
+    assert code in pickle.dumps(review.index)
+    review.remove("0a")
+    assert code not in pickle.dumps(review.index)
+    assert review.index.contents.held.moves is None
+
+
+def test_the_last_groups_outlast_a_rewritten_segment_without_a_new_grouping(review):
+    first, *others = ids(group_of(review, 59)["faces"])
+    review.close()
+    review.remove(first)
+    assert sorted(ids(review.group(others[0])["faces"])) == sorted(others)
+    assert not review.groups()["outdated"]
+
+
+def test_a_key_holds_no_name_and_follows_its_face(review):
+    before = person(review, "p7")
+    review.rename("p7", "Ada")
+    assert review.whose(before["key"]) == person(review, "Ada")
+    assert person(review, "Ada")["key"] == before["key"]
+    review.ignore(before["cover"])
+    for key in (before["key"], "", "Ada", "f" * 17):
+        with pytest.raises(AbsentError):
+            review.whose(key)
+
+
+def test_duplicates_are_shown_and_decided_on_while_the_labels_are_checked(tmp_path, monkeypatch):
+    filed = [*FILED, "p5"]
+    filed[1] = "p2"
+    source = group(tmp_path / "v.zarr", filed, vectors=np.vstack([VECTORS, VECTORS[5]]))
+    review = faceindex.Review(faceindex.build(source, tmp_path / "index").store.url, defer_upkeep=True)
+    has_begun, may_go_on = threading.Event(), threading.Event()
+    label_findings = findings.label_findings
+
+    def held_up(library, *arguments):
+        with library.runner.step("Checking", 10):
+            has_begun.set()
+            may_go_on.wait(60)
+        return label_findings(library, *arguments)
+
+    monkeypatch.setattr(findings, "label_findings", held_up)
+    review.begin()
+    assert has_begun.wait(60)
+    early = review.findings(wait=0)
+    (duplicate,) = early["findings"]
+    assert early["working"] and early["step"].startswith("Checking: 0 of 10")
+    dismissed = review.dismiss(duplicate["parts"][0], "duplicate")
+    may_go_on.set()
+    assert [each["kind"] for each in review.findings()["findings"]] == ["misfiled"]
+    review.undo(dismissed["undo"])
+    assert {each["kind"] for each in review.findings()["findings"]} == {"duplicate", "misfiled"}
+
+
+def test_only_a_review_that_may_write_keeps_a_long_grouping_in_the_index(url, monkeypatch):
+    monkeypatch.setattr("faceindex.curation.grouping.link.LONG_JOB_FACES", 1)
+    before = files(url)
+    groups = faceindex.Review(url, read_only=True).groups()
+    assert files(url) == before
+    assert faceindex.Review(url).groups() == groups and files(url) != before
