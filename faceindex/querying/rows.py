@@ -1,5 +1,6 @@
 """Reading an index's names and codes into memory."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,22 +27,22 @@ class Rows(NamedTuple):
         return Rows(self.names.take(positions), *(values.take(positions, axis=0) for values in self[1:]))
 
 
-def read_rows(store: Store, snapshot: Snapshot, code_length: int) -> Rows:
-    """Return all the rows of a snapshot, in its order."""
+def read_rows(store: Store, snapshot: Snapshot, code_length: int, segments: Sequence[Segment]) -> Rows:
+    """Return the rows of these segments of a snapshot, in their order."""
     shows_quality = "quality" in own_columns(snapshot, carried_names(store, snapshot))
     guesses_quality = bool(snapshot.vector_length) or (
         shows_quality and snapshot.images > MEASURED_ON_OPENING
     )
-    codes = np.empty((snapshot.images, code_length), np.int8)
-    starts = snapshot.starts
+    starts = np.cumsum([0, *(segment.rows for segment in segments)])
+    codes = np.empty((starts[-1], code_length), np.int8)
 
     def place_part(number: int) -> tuple[pa.Table, np.ndarray, np.ndarray]:
         """Put one segment's codes into the matrix, and return the rest."""
-        part = _read_segment(store, snapshot.segments[number], shows_quality, guesses_quality)
+        part = _read_segment(store, segments[number], shows_quality, guesses_quality)
         codes[starts[number] : starts[number + 1]] = part.codes
         return part.names, part.quality, part.is_accepted
 
-    parts = list(map_on_threads(place_part, range(len(snapshot.segments)), store.readers))
+    parts = list(map_on_threads(place_part, range(len(segments)), store.readers))
     if not parts:
         return Rows(NAME_COLUMNS.empty_table(), codes, np.empty(0), np.empty(0, bool))
     tables, qualities, accepted = zip(*parts, strict=True)

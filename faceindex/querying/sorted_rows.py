@@ -29,7 +29,10 @@ class SortedRows:
 
     @classmethod
     def read(cls, store: Store, snapshot: Snapshot, code_length: int) -> SortedRows:
-        rows = read_rows(store, snapshot, code_length)
+        return cls.of(snapshot, read_rows(store, snapshot, code_length, snapshot.segments))
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, rows: Rows) -> SortedRows:
         order = pc.sort_indices(rows.names["id"]).to_numpy().astype(np.int32)
         return cls(snapshot, rows.take(order), _inverse(order))
 
@@ -56,7 +59,12 @@ class SortedRows:
             return SortedRows(snapshot, rows, positions, np.arange(len(positions), dtype=np.int32))
 
         new_segments = tuple(segment for segment in snapshot.segments if segment.images not in held)
-        return _merged(snapshot, rows, positions, _read_new(store, snapshot, new_segments, rows))
+        new = (
+            read_rows(store, snapshot, code_length, new_segments)
+            if new_segments
+            else rows.take(positions[:0])
+        )
+        return _merged(snapshot, rows, positions, self.of(replace(snapshot, segments=new_segments), new))
 
 
 def _have_like_parts(one: Snapshot, other: Snapshot) -> bool:
@@ -82,13 +90,6 @@ def _with_new_names(store: Store, rows: Rows, relabelled: dict[Segment, np.ndarr
     return rows._replace(names=names, is_accepted=is_accepted)
 
 
-def _read_new(store: Store, snapshot: Snapshot, segments: tuple[Segment, ...], held: Rows) -> SortedRows:
-    only_new = replace(snapshot, segments=segments)
-    if not segments:
-        return SortedRows(only_new, held.take(np.empty(0, int)), np.empty(0, np.int32))
-    return SortedRows.read(store, only_new, held.codes.shape[1])
-
-
 def _merged(snapshot: Snapshot, rows: Rows, kept: np.ndarray, new: SortedRows) -> SortedRows:
     """Return the rows that are at the `kept` positions, with the new ones put in their places."""
     count = len(rows.codes)
@@ -101,7 +102,8 @@ def _merged(snapshot: Snapshot, rows: Rows, kept: np.ndarray, new: SortedRows) -
     moves = np.full(count + len(places), GONE, np.int32)
     moves[sources] = np.arange(len(sources))
 
-    is_new_segment = [segment in new.snapshot.segments for segment in snapshot.segments]
+    new_segments = set(new.snapshot.segments)
+    is_new_segment = [segment in new_segments for segment in snapshot.segments]
     is_new = np.repeat(is_new_segment, [segment.rows for segment in snapshot.segments])
     positions = np.empty(len(sources), np.int32)
     positions[~is_new] = moves[kept]

@@ -4,6 +4,8 @@ import pickle
 import threading
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import faceindex
@@ -11,13 +13,13 @@ from faceindex.errors import AbsentError
 from faceindex.reviewing import findings
 from faceindex.store.objects import Store
 from tests.reviewing.people import FILED, VECTORS, group_of, ids, person, unnamed
-from tests.support import files, group, rows
+from tests.support import QUICK, files, group, photos, rows
 
 
 def more(turn):
     """Two more faces, whose ids fall between the others'."""
     vectors = VECTORS[[58, turn]] + np.random.default_rng(turn).normal(0, 0.2, (2, 96))
-    return {"vectors": vectors, "ids": [f"{turn}a", f"3{turn}b"], "subjects": ["", f"p{turn}"]}
+    return {"vectors": vectors, "ids": [f"{turn}a", f"3{turn}é"], "subjects": ["", f"p{turn}"]}
 
 
 def all_that_is_shown(review):
@@ -48,6 +50,25 @@ def test_it_shows_what_a_new_review_does_after_every_kind_of_change(review, url)
         assert all_that_is_shown(review) == all_that_is_shown(faceindex.Review(url))
         names = {row["subject"] for row in rows(url).values() if not row.get("accepted")}
         assert review.overview()["people"] == len(names - {None})
+
+
+def test_a_sources_own_columns_are_followed_whatever_their_names(tmp_path):
+    def source(name, people, **columns):
+        paths = sorted(photos(tmp_path / name, people).rglob("*.png"))
+        table = {"path": list(map(str, paths)), "subject": [path.parent.name for path in paths]}
+        table |= {column: pa.array([value] * len(paths)) for column, value in columns.items()}
+        table["camera"] = pa.array([name] * len(paths)).dictionary_encode()
+        pq.write_table(pa.table(table), tmp_path / f"{name}.parquet")
+        return tmp_path / f"{name}.parquet"
+
+    url = tmp_path / "index"
+    index = faceindex.build(source("old", range(6), quality="fine", accepted=3, taken="May"), url, **QUICK)
+    probes = index.faces[:8].compute()
+    index.search(probes)
+    faceindex.add(source("new", [6]), url)
+    faceindex.label(url, rename=("p1", "Ada"))
+    assert index.refresh() and index.contents.held.moves is not None
+    assert list(index.identify(probes, k=28)) == list(faceindex.Index(url).identify(probes, k=28))
 
 
 def test_a_change_costs_no_other_segment_and_leaves_the_codes_as_they_are_laid_out(review, url, monkeypatch):
