@@ -166,7 +166,7 @@ class Shelf:
         return mates
 
     def gathered(self, groups: list[np.ndarray], labels: list[np.ndarray]) -> list[Delayed]:
-        """Return a task that gives a `CodeBlock` of probes for each group of positions. None may come twice."""
+        """Return a task for each group of positions, which gives its probes. None may come twice."""
         wanted = np.sort(np.concatenate(groups))
         by_block = np.split(wanted, np.searchsorted(wanted, self.bounds[1:-1]))
         picking = [
