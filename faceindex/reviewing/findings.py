@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -54,9 +54,9 @@ def compute_audit(library: Library) -> Iterator[Audited]:
     if not len(id_keys):
         yield _audited([], name_keys, id_keys, states)._replace(state=0)
         return
-    numbers, copies = find_copies(library, "auto", NOT_KEPT)
+    copies = find_copies(library, "auto", NOT_KEPT)
     yield _audited(copies.findings, name_keys, id_keys, states)
-    labels = label_findings(library, replace(library.identities, duplicates=numbers), "auto", NOT_KEPT)
+    labels = label_findings(library, "auto", NOT_KEPT)
     whole = _audited(copies.findings + labels.findings, name_keys, id_keys, states)
     yield whole._replace(state=int(states.sum()))
 
