@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from faceindex.curation.filing.impostors import EXACT_PAIRS
+from faceindex.curation.filing.impostors import is_exact
 from faceindex.curation.filing.naming import screened_deciding_rows
-from faceindex.curation.graph.neighbours import choose_search
 from faceindex.curation.groups import NO_GROUP
 from faceindex.curation.library import Library
 from faceindex.execution.rows import rows_where
@@ -16,9 +15,6 @@ from faceindex.schema import SUBJECT_KEY
 from faceindex.store.keys import shorten
 from faceindex.workspace.objections import Objections
 
-_LEAST_SIDE = (
-    40_000  # An exact search costs the client memory for every face, however few those are that it meets.
-)
 _VOTERS = 15  # Of each group, where the search is not exact.
 _COUNTED_GROUPS = 65_536
 
@@ -36,12 +32,11 @@ def suggest_names(library: Library, rows: np.ndarray, numbers: np.ndarray, asked
     faces = int(np.count_nonzero(grouped))
     judge = library.judge.under(library.catalog.snapshot.decision)
     threshold = _threshold(library, judge, labelled, faces)
-    pairs = max(faces, _LEAST_SIDE) * max(labelled, _LEAST_SIDE)
-    is_exact = choose_search(asked, pairs, EXACT_PAIRS) == "exact"
-    votes = grouped if is_exact else grouped & _few_of_each(numbers)
+    measures_all = is_exact(asked, faces + labelled, faces * labelled)
+    votes = grouped if measures_all else grouped & _few_of_each(numbers)
     voters = rows[votes]
     groups = numbers[votes]
-    if is_exact:
+    if measures_all:
         deciding = _deciding_rows(library, judge, threshold, voters)
     else:
         deciding = screened_deciding_rows(library, judge, threshold, voters, groups)

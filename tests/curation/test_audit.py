@@ -154,3 +154,12 @@ def test_ruling_pairs_out_early_loses_no_copy(monkeypatch):
     monkeypatch.setattr(overlay, "_STEP_SLACK", 2)
     assert np.array_equal(alike, overlay.are_one_picture(faces, pairs))
     assert alike[:60].sum() > 45 and not alike[60:].any()
+
+
+@pytest.mark.parametrize("search", ["exact", "cells"])
+@pytest.mark.parametrize("named", [0, 1, 300])
+def test_a_library_of_one_person_has_no_findings(tmp_path, small_blocks, named, search):
+    build(
+        tmp_path / "index", shots(np.r_[np.zeros(300, int), 1:100]), ["Ada"] * named + [None] * (399 - named)
+    )
+    assert faceindex.audit(tmp_path / "index", search=search)["findings"] == []

@@ -1,2 +1,2 @@
 """`audit`: misfiled faces, one person under two names, folders of several people, and duplicates.
-`audit.py` gathers the evidence on the workers, and `mistakes.py` draws the conclusions."""
+`duplicates.py` and `labels.py` gather the evidence, and `mistakes.py` draws the conclusions."""

@@ -40,13 +40,12 @@ _TABLE_SCHEMA = pa.schema(
 )
 
 
-def audit_labels(store: Store, snapshot: Snapshot, options: AuditOptions, resumes: bool = True) -> Audit:
-    """Unless it `resumes`, even a long audit writes nothing into the index."""
+def audit_labels(store: Store, snapshot: Snapshot, options: AuditOptions) -> Audit:
     model = judged_model(store, snapshot)
     asked = options.reviewing
     check_outputs(asked.output, asked.report)
     job = resumable(store, snapshot.generation, "audit", snapshot.generation, options.neighbours)
-    is_long = resumes and snapshot.images >= LONG_JOB_FACES
+    is_long = snapshot.images >= LONG_JOB_FACES
     with on_workers(store, snapshot, options.cluster) as catalog:
         library = Library(catalog, model)
         with job if is_long else contextlib.nullcontext(NOT_KEPT) as steps:

@@ -9,9 +9,9 @@ from faceindex.curation.auditing import mistakes
 from faceindex.curation.auditing.findings import Finding, Searched, rows_by_subject
 from faceindex.curation.auditing.folders import Splits, examine_folders
 from faceindex.curation.auditing.measuring import Part, shelve_for_measuring
-from faceindex.curation.filing.impostors import EXACT_PAIRS, Screen, exact_impostors
+from faceindex.curation.filing.impostors import Screen, exact_impostors, is_exact
 from faceindex.curation.filing.shelf import Nearest
-from faceindex.curation.graph.neighbours import choose_search
+from faceindex.curation.graph.neighbours import Search
 from faceindex.curation.graph.steps import Steps
 from faceindex.curation.library import Library
 from faceindex.execution.rows import rows_where
@@ -51,9 +51,8 @@ def label_findings(library: Library, asked: str, steps: Steps) -> Searched:
 
     misfiled_rows = np.concatenate([faces.rows[:0], *(finding.rows for finding in wrong)])
     shared = mistakes.split_folders(splits, ignored, misfiled_rows)
-    return Searched(
-        jumbled + shared + _with_aliases_rows(wrong, identities.subjects), searches.search, recall
-    )
+    findings = jumbled + shared + _with_aliases_rows(wrong, identities.subjects)
+    return Searched(findings, searches.search, recall)
 
 
 def _with_aliases_rows(findings: list[Finding], subjects: np.ndarray) -> list[Finding]:
@@ -77,10 +76,11 @@ class _Searches:
         self._same = same
         reach = int(strangers.squared(mistakes.least_nearness(same)))
         self._order, _ = parts[0]
-        self.search = choose_search(asked, self._order.impostor_pairs, EXACT_PAIRS)
+        measures_all = is_exact(asked, len(self._order), self._order.impostor_pairs)
+        self.search: Search = "exact" if measures_all else "cells"
         self._exact_finders: list[_Finder] = [partial(exact_impostors, shelf, reach) for shelf, _ in parts]
         self._finders = self._exact_finders
-        if self.search == "cells":
+        if not measures_all:
             self._finders = [
                 Screen.of(shelf, reach, strangers.diameter, steps.of("looks", number)).impostors
                 for number, (shelf, _) in enumerate(parts)
@@ -122,9 +122,8 @@ class _Searches:
         matters = np.where(is_stray, nearest >= 0, nearness >= self._same)
         found = faces.impostor[is_sampled]
         is_same_subject = (found >= 0) & (faces.subjects[found] == faces.subjects[nearest])
-        is_as_good = is_same_subject | (
-            faces.impostor_nearness[is_sampled] >= np.where(is_stray, nearness, self._same)
-        )
+        enough = np.where(is_stray, nearness, self._same)
+        is_as_good = is_same_subject | (faces.impostor_nearness[is_sampled] >= enough)
         return float(is_as_good[matters].mean()) if matters.any() else 1.0
 
     def _impostors(

@@ -15,7 +15,7 @@ from dask.delayed import Delayed
 from faceindex.curation.filing.looks import Looks, sort_into_looks
 from faceindex.curation.filing.shelf import BLOCK_ROWS, Block, Nearest, Shelf
 from faceindex.curation.graph.edges import Edges
-from faceindex.curation.graph.neighbours import Search, neighbours
+from faceindex.curation.graph.neighbours import choose_search, neighbours
 from faceindex.curation.graph.steps import Steps
 from faceindex.execution.graphs import PASS_TASKS, shared, task, tree_reduce
 from faceindex.execution.rows import Rows, rows_where
@@ -23,10 +23,16 @@ from faceindex.fitting.naming import number_pairs
 from faceindex.search.labelled import CodeBlock
 from faceindex.search.nearest import nearest_impostors, nearest_mates
 
-EXACT_PAIRS = 200_000**2  # Of faces, or of centres. So many take half a minute on two cores.
+_EXACT_PAIRS = 200_000**2  # Of faces, or of centres. So many take half a minute on two cores.
+_EXACT_FACES = 1_000_000  # An exact search costs memory for every face, however few it meets.
 _PROBE_ROWS = 16_384  # In a task of an exact search.
 _NEAR_CENTRES = 8  # Itself, and its subject's other looks, count among them.
 _SEARCHED_LOOKS = 4  # For each face.
+
+
+def is_exact(asked: str, faces: int, pairs: int) -> bool:
+    """Say whether to measure all these pairs of so many faces. `asked` is the value of `--search`."""
+    return choose_search(asked, pairs, _EXACT_PAIRS if faces <= _EXACT_FACES else -1) == "exact"
 
 
 def exact_impostors(
@@ -95,7 +101,7 @@ class Screen:
         is_target = is_probe if first_probe is None else ~is_probe
         probes = rows_where(is_probe)
         gallery = rows_where(is_target & looks.is_first)  # Or a large subject's pieces would hide all else.
-        search: Search = "exact" if len(probes) * len(gallery) <= EXACT_PAIRS else "cells"
+        search = choose_search("auto", len(probes) * len(gallery), _EXACT_PAIRS)
         graph = neighbours(runner, centres, probes, gallery, _NEAR_CENTRES, reach, search, steps)
         edges = Edges.join(runner.run(graph.parts))
         edges = edges.take(looks.subjects[edges.probes] != looks.subjects[edges.neighbours])
