@@ -29,6 +29,8 @@ _SETTINGS = {
     "distributed.deploy.lost-worker-timeout": "1000h",
     # With Dask's own limit of 64 kB, glibc asks the system anew for every temporary array.
     **{f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in allocator.SETTINGS.items()},
+    # Each message in Dask's logs would keep its whole graph alive in this process.
+    "distributed.admin.low-level-log-length": 0,
     "distributed.worker.profile.enabled": False,
     # The dashboards' routes import Bokeh and more, which a batch job does not need.
     "distributed.scheduler.http.routes": [],

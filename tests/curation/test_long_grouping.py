@@ -2,6 +2,7 @@
 
 import shutil
 
+import duckdb
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -125,3 +126,12 @@ def test_worker_processes_give_the_same_groups_in_cells_and_after_an_add(url, tm
     assert grouped(url, client=client)[0]["searched"] == 60
     on_workers = faceindex.audit(url, search="cells", client=client)
     assert on_workers == faceindex.audit(url, search="cells")
+
+
+def test_each_group_lists_the_face_nearest_its_mean_first(url):
+    _, table = grouped(url)
+    codes = duckdb.sql(f"SELECT code FROM '{url}/codes/*.parquet' ORDER BY id::INT").fetchnumpy()["code"]
+    listed = np.stack(codes)[[int(text) for text in table["id"].to_pylist()]].reshape(150, 6, -1)
+    spread = np.linalg.norm(listed - listed.mean(axis=1, keepdims=True), axis=2)
+    assert (np.diff(spread) > -1e-3).all()
+    assert table["group"].to_pylist() == np.arange(1, 151).repeat(6).tolist()

@@ -23,7 +23,7 @@ from faceindex.version import installed_version
 _NAME = "groups/last.npz"
 _UNSEEN = -2  # As the group of a face that the last grouping did not have.
 _MOST_DRIFT = 0.2  # When so many of the faces have come since all were searched, they all are again.
-_MOST_NEW_FACES = 100_000  # An exact search for more takes longer than to group all the faces in cells.
+_MOST_NEW_FACES = 50_000  # An exact search for more takes longer than to group all the faces in cells.
 
 
 class Last(NamedTuple):
@@ -70,7 +70,8 @@ def link_from_last(faces: Faces, last: Last) -> Linked | None:
     is_new = leaders[faces.rows] == _UNSEEN
     new_rows = faces.rows[is_new]
     drift = last.drift + len(new_rows)
-    if drift > _MOST_DRIFT * len(faces.rows) or len(new_rows) > _MOST_NEW_FACES:
+    cells_are_quicker = last.search == "cells" and len(new_rows) > _MOST_NEW_FACES
+    if drift > _MOST_DRIFT * len(faces.rows) or cells_are_quicker:
         return None
     if len(new_rows):
         leaders[new_rows] = new_rows

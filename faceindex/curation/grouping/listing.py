@@ -10,8 +10,8 @@ from faceindex.curation.graph.regions import region_rows
 from faceindex.curation.grouping.linkage import Totals
 from faceindex.curation.groups import NO_GROUP, Groups
 from faceindex.curation.library import Library
-from faceindex.execution.graphs import task
-from faceindex.execution.rows import Block, by_subject, load
+from faceindex.execution.graphs import bundles, task
+from faceindex.execution.rows import Block, load, rows_where
 from faceindex.execution.tables import ROW_NUMBER, Tables, join
 from faceindex.workspace.catalog import Catalog
 
@@ -24,21 +24,28 @@ def typical_first(library: Library, groups: Groups) -> np.ndarray:
     """Return the faces' positions: group by group, the nearest to its mean first, and the left out last."""
     numbers = groups.numbers
     sizes = groups.sizes
-    is_ranked = sizes > 1
-    is_ranked[NO_GROUP] = False
-    ranked = np.flatnonzero(is_ranked[numbers]).astype(np.int32)
-    parts = []
-    if len(ranked):
-        shares = [ranked[share] for share in by_subject(numbers[ranked], region_rows(library.codes.width))]
-        blocks = library.codes.regroup([groups.rows[share] for share in shares]).blocks
-        tasks = [
-            task(_nearest_first, block, numbers[share], ~library.is_poor[groups.rows[share]])
-            for block, share in zip(blocks, shares, strict=True)
-        ]
-        parts = [share[order] for share, order in zip(shares, library.runner.run(tasks), strict=True)]
+    last_ranked = np.count_nonzero(sizes[1:] > 1)
+    ranked = rows_where((numbers != NO_GROUP) & (numbers <= last_ranked))
+    ranked = ranked[np.argsort(numbers[ranked], kind="stable")]
+    _sort_within_groups(library, groups.rows, ranked, sizes[1 : last_ranked + 1])
     # Single faces have their numbers in the order in which they come.
-    single = np.flatnonzero(~is_ranked[numbers] & (numbers != NO_GROUP))
-    return np.concatenate([*parts, single, np.flatnonzero(numbers == NO_GROUP)], dtype=np.int32)
+    return np.concatenate([ranked, rows_where(numbers > last_ranked), rows_where(numbers == NO_GROUP)])
+
+
+def _sort_within_groups(library: Library, rows: np.ndarray, faces: np.ndarray, sizes: np.ndarray) -> None:
+    """Sort in place the positions of faces that come in groups of these sizes."""
+    if not len(faces):
+        return
+    starts = np.concatenate([[0], sizes.cumsum()])
+    spans = bundles(sizes.tolist(), region_rows(library.codes.width))
+    shares = [faces[starts[span.start] : starts[span.stop]] for span in spans]
+    blocks = library.codes.regroup([rows[share] for share in shares]).blocks
+    tasks = [
+        task(_nearest_first, block, sizes[span], np.flatnonzero(library.is_poor[rows[share]]))
+        for block, span, share in zip(blocks, spans, shares, strict=True)
+    ]
+    for share, order in zip(shares, library.runner.run(tasks), strict=True):
+        share[:] = share[order]
 
 
 def table_parts(catalog: Catalog, groups: Groups, order: np.ndarray) -> Iterator[pa.Table]:
@@ -64,10 +71,12 @@ def table_parts(catalog: Catalog, groups: Groups, order: np.ndarray) -> Iterator
         yield pa.table(columns, schema=_SCHEMA)
 
 
-def _nearest_first(codes: np.ndarray, numbers: np.ndarray, is_good: np.ndarray) -> np.ndarray:
-    """Order the faces of whole groups by number, and then by distance from the mean of the good ones."""
-    own = numbers - numbers[0]
-    totals = Totals.empty(own[-1] + 1, codes.shape[1])
+def _nearest_first(codes: np.ndarray, group_sizes: np.ndarray, poor_faces: np.ndarray) -> np.ndarray:
+    """Order the faces of whole groups by group, and then by distance from the mean of the good ones."""
+    own = np.repeat(np.arange(len(group_sizes)), group_sizes)
+    is_good = np.ones(len(codes), bool)
+    is_good[poor_faces] = False
+    totals = Totals.empty(len(group_sizes), codes.shape[1])
     totals.add(codes[is_good], np.zeros(is_good.sum()), own[is_good])
     squared = np.empty(len(codes), np.float32)
     for start in range(0, len(codes), _SPREAD_ROWS):
