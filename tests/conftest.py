@@ -2,6 +2,7 @@ import gc
 import logging
 import os
 import shutil
+import signal
 import uuid
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,6 +20,8 @@ settings.load_profile("seeded")
 os.environ["FACEINDEX_PROGRESS_SECONDS"] = "0"  # Or a busy machine would add lines to standard error.
 gc.set_threshold(200_000, 20, 20)  # As the command line does. Collecting took a tenth of the tests' time.
 dask.config.set({"distributed.worker.profile.enabled": False})
+# A shell starts a background job with Ctrl-C ignored, which the commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SLOW_FIXTURES = {"browser", "client", "data", "s3_server"}
 
@@ -56,7 +59,7 @@ def kernel(request, monkeypatch):
 @pytest.fixture(scope="session")
 def s3_server():
     """A moto server on loopback, and the environment that points every client at it."""
-    from moto.server import ThreadedMotoServer
+    from moto.server import ThreadedMotoServer, create_backend_app
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
@@ -66,6 +69,7 @@ def s3_server():
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
         server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
         server.start()
+        server._server.app = create_backend_app("s3")  # To find the service would double each request's cost.
         patch.setenv("AWS_ENDPOINT_URL", "http://{}:{}".format(*server.get_host_and_port()))
         yield server
         server.stop()

@@ -8,7 +8,7 @@ import queue
 import threading
 import uuid
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
 from dataclasses import dataclass
 from functools import partial
@@ -17,8 +17,9 @@ lazy import asyncio
 
 import dask
 from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
 from dask.local import get_async
-from dask.typing import Key
+from dask.typing import Graph, Key
 lazy from distributed import Client, Future, as_completed, futures_of
 lazy from tornado.platform.asyncio import BaseAsyncIOLoop
 
@@ -41,6 +42,12 @@ class Work:
     advance: Advance = no_progress
     turns: Mapping[Key, int] | None = None  # If given, of the tasks that could start, the lowest does.
 
+    def graph(self) -> dict[Key, Any]:
+        """Return all that must run, by key. A layer that many tasks rest on is gone through once."""
+        graphs = [each.dask for each in self.tasks]
+        layers = {id(layer): layer for graph in graphs for layer in _layers(graph)}
+        return {key: node for layer in layers.values() for key, node in layer.items()}
+
     def part_sizes(self) -> dict[Key, int]:
         return {part.key: size for part, size in zip(self.parts, self.sizes, strict=True)}
 
@@ -53,6 +60,10 @@ class Work:
         wanted = [(each, sizes.pop(each.key, 0)) for each in self.tasks]
         inner = [(_end_of(part), sizes[part.key]) for part in self.parts if part.key in sizes]
         return wanted + inner
+
+
+def _layers(graph: Graph) -> Iterable[Graph]:
+    return graph.layers.values() if isinstance(graph, HighLevelGraph) else [graph]
 
 
 def _end_of(part: Delayed) -> Delayed:
@@ -83,7 +94,6 @@ class OnThreads:
     def __init__(self, pool: futures.Executor, threads: int) -> None:
         self._pool = pool
         self._at_once = threads + 1  # With a task in the queue, no thread waits for the scheduler.
-        self._scheduler = partial(get_async, pool.submit, self._at_once)
 
     def start(self, work: Work) -> Wait:
         if work.turns is None:
@@ -101,13 +111,13 @@ class OnThreads:
 
         # Dask's five callbacks are start, start_state, pretask, posttask and finish.
         callbacks = [(None, None, None, after_task, None)]
-        return list(
-            dask.compute(*work.tasks, scheduler=self._scheduler, callbacks=callbacks, optimize_graph=False)
-        )
+        keys = [each.key for each in work.tasks]
+        # Not `dask.compute`, whose preparations take longer than a small graph does.
+        return list(get_async(self._pool.submit, self._at_once, work.graph(), keys, callbacks=callbacks))
 
     def _run_in_turn(self, work: Work, turns: Mapping[Key, int]) -> list[Any]:
         """Schedule the graph ourselves, since Dask's local scheduler takes no priorities."""
-        graph = {key: node for each in work.tasks for key, node in each.dask.items()}
+        graph = work.graph()
         order = graphlib.TopologicalSorter({key: node.dependencies for key, node in graph.items()})
         order.prepare()
         readers = collections.Counter(key for node in graph.values() for key in node.dependencies)
