@@ -14,6 +14,7 @@ from hypothesis import settings
 from faceindex.kernels.choice import available, chosen_tile
 from faceindex.store.objects import Store
 from tests.buckets import UnorderedListing
+from tests.remembering import remember_calibrations
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -24,6 +25,8 @@ dask.config.set({"distributed.worker.profile.enabled": False})
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SLOW_FIXTURES = {"browser", "client", "data", "s3_server"}
+# These test what is read and stored, not how thresholds are found.
+NOT_OF_CALIBRATION = {"cli", "editing", "execution", "ingestion", "sources", "store", "workspace", "writing"}
 
 
 def pytest_collection_modifyitems(items):
@@ -139,6 +142,14 @@ def bytes_read(monkeypatch):
 
     monkeypatch.setattr(Store, "get", counted)
     return counts
+
+
+@pytest.fixture(autouse=True)
+def _known_calibrations(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.relative_to(Path(__file__).parent).parts[0] in NOT_OF_CALIBRATION:
+            remember_calibrations(patch)
+        yield
 
 
 @pytest.fixture(autouse=True)

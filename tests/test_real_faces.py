@@ -11,9 +11,20 @@ from faceindex.kernels.choice import available
 from jobs.benchmarks import datasets
 from jobs.benchmarks.real_data import crops, growth, honesty, naming, strangers
 from jobs.benchmarks.real_data.scenes import hits
+from tests.remembering import remember_descriptors
 from tests.support import files
 
 read_set = cache(datasets.read)  # Several tests use each set, and none changes it.
+
+
+@pytest.fixture(scope="module")
+def known_descriptors():
+    return {}
+
+
+@pytest.fixture
+def described_once(known_descriptors, monkeypatch):
+    remember_descriptors(monkeypatch, known_descriptors)
 
 
 def rank1_by_method(data, name, **options):
@@ -36,7 +47,7 @@ def test_lfw_shows_the_papers_two_findings(data):
 @pytest.mark.parametrize(
     ("name", "enrolled", "least"), [("orl", 25, 0.85), ("yaleb", 12, 0.75), ("orl", 3, 0.75)]
 )
-def test_strangers_stay_unknown(data, tmp_path, name, enrolled, least):
+def test_strangers_stay_unknown(data, tmp_path, described_once, name, enrolled, least):
     strangers_named, rightly_named, non_faces_named = strangers.measure(
         datasets.Builder(tmp_path), *read_set(data, name), enrolled, 8
     )
@@ -45,7 +56,7 @@ def test_strangers_stay_unknown(data, tmp_path, name, enrolled, least):
     assert non_faces_named == 0
 
 
-def test_evaluate_foretells_the_rate_of_new_probes(data, tmp_path):
+def test_evaluate_foretells_the_rate_of_new_probes(data, tmp_path, described_once):
     estimate, as_indexed, held_out = honesty.measure(
         datasets.Builder(tmp_path), *read_set(data, "orl"), 40, 2, 6
     )
@@ -89,7 +100,7 @@ def test_every_kernel_gives_the_same_index_and_answers(data, tmp_path, monkeypat
     assert all(result == results[-1] for result in results)
 
 
-def test_strangers_stay_near_one_percent_through_add_and_remove(data, tmp_path):
+def test_strangers_stay_near_one_percent_through_add_and_remove(data, tmp_path, described_once):
     build = datasets.Builder(tmp_path)
     faces = read_set(data, "lfw")
     rates = np.mean([list(growth.measure(build, *faces, seed).values()) for seed in (200, 201)], axis=0)
@@ -106,7 +117,7 @@ def test_scan_names_no_more_strangers_than_asked(data, tmp_path):
     ("people", "labelled", "unlabelled"), [(8, 4, 2), (25, 2, 4), (27, 5, 0), (30, 3, 3)]
 )
 def test_unlabelled_photos_of_enrolled_people_are_named_and_strangers_are_not(
-    data, tmp_path, people, labelled, unlabelled
+    data, tmp_path, described_once, people, labelled, unlabelled
 ):
     faces, labels = read_set(data, "orl")
     build = datasets.Builder(tmp_path)

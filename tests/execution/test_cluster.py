@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_a_plain_script_and_a_notebook_need_no_guard(tmp_path):
-    photos(tmp_path / "photos")
+    photos(tmp_path / "photos", range(2), range(2))
     (tmp_path / "script.py").write_text(
         "import asyncio, os, faceindex\n"
         "before = os.environ.get('OMP_NUM_THREADS')\n"
@@ -34,12 +34,12 @@ def test_a_plain_script_and_a_notebook_need_no_guard(tmp_path):
     done = subprocess.run(
         [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, timeout=120
     )
-    assert (done.stdout, done.stderr) == ("32\n32\nTrue\n", "")
+    assert (done.stdout, done.stderr) == ("4\n4\nTrue\n", "")
 
 
 @pytest.mark.parametrize("workers", [[], ["--workers", "2"]])
 def test_nothing_listens_beyond_loopback(tmp_path, workers):
-    source = photos(tmp_path / "photos")
+    source = photos(tmp_path / "photos", range(2), range(2))
     command = [
         sys.executable,
         "-m",
@@ -81,7 +81,7 @@ def separate(s3, tmp_path):
 
 def test_the_whole_job_on_a_separate_cluster_over_s3(separate, s3, tmp_path):
     for root in (s3, tmp_path):
-        photos(f"{root}/photos")
+        photos(f"{root}/photos", range(5), range(3))
     photos(tmp_path / "more", [30])
     local = tmp_path / "index"
     faceindex.build(tmp_path / "photos", local)
@@ -114,27 +114,26 @@ import copy, os, sys, dask, distributed, faceindex
 from concurrent.futures import ThreadPoolExecutor
 def state():
     return copy.deepcopy(dask.config.config), dict(os.environ), sys.modules["__main__"]
-def work(index):
-    for number in range(int(sys.argv[1])):
+def work(index, calls):
+    for number in range(calls):
         size = len(faceindex.add(f"more/{number}", index, **eval(sys.argv[2])))
     return size
 import faceindex.writing.commands
 before = state()
-print(*ThreadPoolExecutor(3).map(work, "abc"), state() == before)
+print(*ThreadPoolExecutor(3).map(work, "abc", eval(sys.argv[1])), state() == before)
 """
 
 
-@pytest.mark.parametrize(("calls", "options"), [(8, {}), (2, {"workers": 1})])
+@pytest.mark.parametrize(("calls", "options"), [([4, 4, 4], {}), ([2, 1], {"workers": 1})])
 def test_threads_each_add_to_their_own_index_and_leave_the_process_as_it_was(tmp_path, calls, options):
-    for number in range(calls):
+    for number in range(max(calls)):
         photos(tmp_path / "more" / str(number), [20, 21], [2 * number, 2 * number + 1])
     faceindex.build(photos(tmp_path / "photos"), tmp_path / "a", **QUICK)
     for name in "bc":
         shutil.copytree(tmp_path / "a", tmp_path / name)
     command = [sys.executable, "-c", THREADS, str(calls), repr(options)]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    size = 32 + 4 * calls
-    assert (done.stdout, done.stderr) == (f"{size} {size} {size} True\n", "")
+    assert (done.stdout.split(), done.stderr) == ([*(str(32 + 4 * count) for count in calls), "True"], "")
 
 
 def test_a_message_lost_in_closing_is_not_printed(caplog):

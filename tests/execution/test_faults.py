@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import threading
-import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -97,7 +96,7 @@ def test_racing_writers_lose_no_rows_and_readers_get_right_answers(tmp_path, pla
             found = Index.open(place).search(face(3, 1), k=99)
             assert found["id"][0].as_py() == "p3/1.png"
             assert len(found) in (32, 36, 40, 44)
-            time.sleep(0.2)  # The writers share this process.
+            finished.wait(1 if place.startswith("s3:") else 0.2)  # The writers share this process.
 
     with ThreadPoolExecutor(4) as pool:
         reader = pool.submit(read)

@@ -19,7 +19,7 @@ import s3fs
 import faceindex
 from faceindex import Index
 from faceindex.store.objects import Store
-from faceindex.system.paths import write_bytes
+from faceindex.system.paths import filesystem, write_bytes
 from tests.support import files, photos, rows
 
 pytestmark = pytest.mark.slow
@@ -71,7 +71,9 @@ class Step:
         self.run(url)
         assert rows(url) == rows(self.after)
         assert faceindex.verify(url)["ok"]
-        assert len([name for name in files(url) if not name.startswith("work/")]) == len(files(self.after))
+        system, path = filesystem(str(url))
+        kept = [name for name in system.find(path) if not name.startswith(f"{path}/work/")]
+        assert len(kept) == len(files(self.after))
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +93,7 @@ def story(tmp_path_factory):
         steps.append(step)
         return step
 
-    take_step("build", [photos(folder / "photos")], preset="paper", size="16x24")
+    take_step("build", [photos(folder / "photos", range(5), range(3))], preset="paper", size="16x24")
     take_step("add", [photos(folder / "more", [20, 21])])
     take_step("remove", [], subject="p2")
     for number in range(3):
@@ -183,7 +185,12 @@ def break_s3(monkeypatch, writes):
     monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", failing)
 
 
-@pytest.mark.parametrize("number", STEPS)
+# Merging is the same on any storage, and on S3 it is the slowest step.
+@pytest.mark.parametrize(
+    ("place", "number"),
+    [*(("disk", each) for each in STEPS), *(("s3", each) for each in STEPS if each != 3)],
+    indirect=["place"],
+)
 def test_storage_that_fails_at_any_write_loses_nothing(story, number, place, monkeypatch):
     step = story[number]
     on_s3 = place.startswith("s3:")

@@ -12,6 +12,8 @@ from tornado.iostream import SSLIOStream
 
 import faceindex
 from faceindex.execution import cluster, tls
+from faceindex.execution.rows import Rows
+from faceindex.fitting.pca import principal_components
 from faceindex.imaging.synthetic import draw_faces
 from faceindex.settings.groups import Cluster
 from faceindex.system.paths import write_bytes
@@ -37,22 +39,33 @@ def one_worker():
         yield runner.client
 
 
-@pytest.mark.parametrize("kind", ["covariance", "subspace", "svd", "vectors"])
+@pytest.mark.parametrize("kind", ["covariance", "subspace", "vectors"])
 def test_one_worker_and_two_write_identical_files(one_worker, two_workers, tmp_path, monkeypatch, kind):
-    monkeypatch.setattr("faceindex.execution.rows._BLOCK_ROWS", 700)
-    monkeypatch.setattr("faceindex.sources.kinds.PART_ROWS", 700)
-    labels = np.random.default_rng(0).integers(2000, size=9000)
+    monkeypatch.setattr("faceindex.execution.rows._BLOCK_ROWS", 300)
+    monkeypatch.setattr("faceindex.sources.kinds.PART_ROWS", 300)
+    labels = np.random.default_rng(0).integers(700, size=3100)
     if kind == "vectors":
-        monkeypatch.setattr("faceindex.fitting.pca.exact.TASK_ROWS", 1400)
+        monkeypatch.setattr("faceindex.fitting.pca.exact.TASK_ROWS", 600)
         source = group(tmp_path / "source", labels, vectors=clusters(labels, 60))
         options = {}
     else:
-        images = draw_faces(labels, np.arange(9000), QUICK["size"])
+        images = draw_faces(labels, np.arange(3100), QUICK["size"])
         source = group(tmp_path / "source", labels, images=images)
         options = {"solver": kind, **QUICK}
     faceindex.build(source, tmp_path / "one", client=one_worker, **options)
     faceindex.build(source, tmp_path / "two", client=two_workers, **options)
     assert files(tmp_path / "one") == files(tmp_path / "two")
+
+
+def test_the_svd_has_the_same_bits_on_threads_and_on_any_workers(one_worker, two_workers):
+    faces = draw_faces(np.arange(3000) // 3, np.arange(3000), (12, 16)).reshape(3000, -1)
+    blocks = Rows(np.split(faces, 15), [200] * 15, faces.shape[1], is_bytes=True)
+    found = []
+    for client in (None, one_worker, two_workers):
+        with cluster.start(Cluster(client=client), 0, ()) as runner:
+            pca = principal_components(runner, blocks, 20, "svd")
+        found.append(pca.axes.tobytes() + pca.variances.tobytes())
+    assert found[0] == found[1] == found[2]
 
 
 def curate(root, **where):
@@ -64,7 +77,7 @@ def curate(root, **where):
             save(f"{root}/library/unsorted/{stranger}-{shot}.png", face(stranger, shot))
     write_bytes(f"{root}/labels.csv", b"id,subject\nunsorted/20-0.png,Ada\n")
     index = f"{root}/index"
-    faceindex.build(f"{root}/library", index, unlabelled="unsorted/*", **QUICK, **where)
+    faceindex.build(f"{root}/library", index, unlabelled="unsorted/*", **QUICK)
     said = {
         "group": faceindex.group(index, output=f"{root}/out/groups.csv", report=f"{root}/g.html", **where),
         "audit": faceindex.audit(index, output=f"{root}/out/audit.csv", report=f"{root}/a.html", **where),

@@ -108,7 +108,8 @@ def test_changing_the_network_or_the_preset(source, tmp_path, nets):
     assert index.faces.shape == (32, 96, 64) and not files(url / "networks")
 
 
-def test_the_stages_one_by_one_and_two_workers_give_the_same_codes(source, tmp_path, nets):
+def test_the_stages_one_by_one_and_two_workers_give_the_same_codes(tmp_path, nets):
+    source = library(tmp_path / "photos", range(3), range(2))
     faceindex.build(source, tmp_path / "whole", workers=2, **nets)
     url = tmp_path / "staged"
     faceindex.ingest(source, url, preset="deep", detector=nets["detector"])
@@ -214,7 +215,8 @@ sys.exit(main(sys.argv[2:]))
 """
 
 
-def test_the_networks_come_from_the_hub_by_name_and_by_digest(source, tmp_path, nets, hub):
+def test_the_networks_come_from_the_hub_by_name_and_by_digest(tmp_path, nets, hub):
+    source = library(tmp_path / "photos", range(2), range(2))
     pins = {option: hashlib.sha256(path.read_bytes()).hexdigest() for option, path in nets.items()}
     settings = {
         "HF_ENDPOINT": hub[0],

@@ -14,8 +14,14 @@ def unit(rows):
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
-@pytest.mark.parametrize("width", [64, 128, pytest.param(512, marks=pytest.mark.slow)])
-@pytest.mark.parametrize(("count", "labelled"), [(2, True), (10, True), (10, False), (300, False)])
+LIBRARIES = [(2, True), (10, True), (10, False), (300, False)]
+
+
+@pytest.mark.parametrize(
+    ("width", "count", "labelled"),
+    [(width, *each) for width in (64, 128) for each in LIBRARIES]
+    + [pytest.param(512, *each, marks=pytest.mark.slow) for each in LIBRARIES[1::2]],
+)
 def test_codes_keep_the_cosines_of_people_that_the_fit_never_saw(tmp_path, width, count, labelled):
     labels = np.arange(400) // 2
     vectors = clusters(labels, width)

@@ -75,7 +75,8 @@ def test_unlike_cpus_share_no_file_of_the_cache(tmp_path):
     """Numba's own numbering gives both the same file name, which is how racing machines mix up their code."""
 
     def run_as(cpu, script):
-        return run_python(script, NUMBA_CACHE_DIR=tmp_path / cpu, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES="")
+        unlike = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": ""}
+        return run_python(script, NUMBA_CACHE_DIR=tmp_path / cpu, NUMBA_OPT=0, **unlike)
 
     def cached_files(cpu):
         return {path.name for path in (tmp_path / cpu).rglob("*_norms_and_sums*.nb?")}

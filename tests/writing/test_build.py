@@ -1,6 +1,7 @@
 """Building an index, and keeping it up to date."""
 
 import shutil
+from itertools import cycle
 
 import numpy as np
 import pyarrow as pa
@@ -29,8 +30,8 @@ def build(source, url):
     return lambda **options: faceindex.build(source, url, **options)
 
 
-@pytest.mark.parametrize("solver", ["covariance", "svd", "subspace"])
-@pytest.mark.parametrize("method", METHODS)
+# Each method by one solver. The estimator's tests have every pair.
+@pytest.mark.parametrize(("method", "solver"), list(zip(METHODS, cycle(["covariance", "svd", "subspace"]))))
 @pytest.mark.slow
 def test_codes_are_face_coders_on_one_scale(build, url, method, solver):
     build(method=method, solver=solver, **QUICK)

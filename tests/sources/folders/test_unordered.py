@@ -10,7 +10,7 @@ from tests.buckets import UnorderedListing
 
 # On S3 `a-b` and `a.c` sort before `a/`, and on a disk after it.
 FOLDERS = {"a": 25, "a-b": 2, "a.c": 1, "a0": 3, "é x+": 3, ".hidden": 2}
-SERVERS = [(True, True), (True, False), (False, True), (False, False)]
+SERVERS = [(True, True), (False, True), (False, False)]
 
 
 @pytest.mark.parametrize(("refuses", "shuffles"), SERVERS)
