@@ -25,8 +25,8 @@ lazy from tornado.platform.asyncio import BaseAsyncIOLoop
 
 from faceindex.execution.graphs import shared
 from faceindex.execution.progress import Advance, no_progress
-lazy from faceindex.execution.remote import Inspector
-lazy from faceindex.execution.vacancy import Vacancy
+lazy from faceindex.execution.remote.connection import Inspector
+lazy from faceindex.execution.remote.vacancy import Vacancy
 
 type Wait = Callable[[], list[Any]]  # Blocks until a graph has run, and returns its tasks' results.
 _LOOK_SECONDS = 1  # While nothing ends, a job looks so often whether any worker is left.

@@ -18,7 +18,8 @@ from faceindex.kernels.blas import one_blas_thread
 from faceindex.settings.groups import Cluster, InProcess
 from faceindex.system.machine import usable_cores, usable_memory
 from faceindex.system.process import while_wanted
-lazy from faceindex.execution import local, remote, vacancy
+lazy from faceindex.execution import local
+lazy from faceindex.execution.remote import connection, vacancy
 
 
 @contextlib.contextmanager
@@ -79,8 +80,8 @@ def _on_processes(runner: Runner, size: Size) -> Iterator[None]:
 @contextlib.contextmanager
 def _on_their_cluster(settings: Cluster, address: str, paths: Sequence[str]) -> Iterator[Runner]:
     with _large_graphs(), contextlib.ExitStack() as stack:
-        client = settings.client or stack.enter_context(remote.connect(address))
-        backend = OnCluster(client, remote.Inspector(client, paths))
+        client = settings.client or stack.enter_context(connection.connect(address))
+        backend = OnCluster(client, connection.Inspector(client, paths))
         runner = Runner()
         with _moved_to(runner, backend):
             yield runner

@@ -116,7 +116,7 @@ def test_a_path_that_is_no_index(cli, tmp_path, command):
 
 @pytest.mark.slow
 def test_an_unreachable_scheduler(cli, folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("faceindex.execution.remote._CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("faceindex.execution.remote.connection._CONNECT_SECONDS", 0.5)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         for scheduler in (f"tcp://127.0.0.1:{closed.getsockname()[1]}", tmp_path / "scheduler.json"):

@@ -7,10 +7,11 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import faceindex
-from faceindex.curation.auditing import duplicates, overlay
+from faceindex.curation.auditing import audit, duplicates, mistakes, overlay
 from faceindex.curation.filing import impostors, shelf
 from faceindex.curation.filing.impostors import Screen, exact_impostors
 from faceindex.curation.filing.shelf import Shelf
+from faceindex.curation.graph import approximate
 from faceindex.curation.graph.steps import NOT_KEPT
 from faceindex.execution.rows import Rows
 from faceindex.execution.runner import on_threads
@@ -163,3 +164,13 @@ def test_a_library_of_one_person_has_no_findings(tmp_path, small_blocks, named, 
         tmp_path / "index", shots(np.r_[np.zeros(300, int), 1:100]), ["Ada"] * named + [None] * (399 - named)
     )
     assert faceindex.audit(tmp_path / "index", search=search)["findings"] == []
+
+
+def test_a_killed_audit_resumes_its_search_in_cells(crowded, monkeypatch):
+    monkeypatch.setattr(audit, "LONG_JOB_FACES", 100)
+    whole = faceindex.audit(crowded, search="cells")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(mistakes, "wrong_names", lambda *_: 1 / 0)
+        faceindex.audit(crowded, search="cells")
+    monkeypatch.setattr(approximate, "keys_in_cells", None)  # So that to search again would fail.
+    assert faceindex.audit(crowded, search="cells") == whole

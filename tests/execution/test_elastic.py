@@ -77,7 +77,7 @@ def lose_workers(client):
 def test_a_job_without_workers_waits_and_then_says_so(small_cluster, monkeypatch, moment, timer):
     if timer == "ours":
         monkeypatch.setattr("faceindex.execution.backends._LOOK_SECONDS", 0.01)
-        monkeypatch.setattr("faceindex.execution.vacancy._USUAL_SECONDS", 0.05)
+        monkeypatch.setattr("faceindex.execution.remote.vacancy._USUAL_SECONDS", 0.05)
     else:
         monkeypatch.setattr("faceindex.execution.backends._LOOK_SECONDS", 1000)
         small_cluster.cluster.scheduler.no_workers_timeout = 0.05
@@ -96,7 +96,7 @@ def test_a_job_without_workers_waits_and_then_says_so(small_cluster, monkeypatch
 
 def test_a_job_goes_on_when_workers_come_back(small_cluster, monkeypatch, caplog):
     monkeypatch.setattr("faceindex.execution.backends._LOOK_SECONDS", 0.01)
-    monkeypatch.setattr("faceindex.execution.vacancy._QUIET_SECONDS", 0)
+    monkeypatch.setattr("faceindex.execution.remote.vacancy._QUIET_SECONDS", 0)
     caplog.handler.setLevel(0)  # The quiet cluster has raised it.
     with cluster.start(Cluster(client=small_cluster), 0, ()) as runner, ThreadPoolExecutor(1) as pool:
         (kept,) = runner.keep([task(abs, -7)])

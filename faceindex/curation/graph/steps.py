@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from faceindex.store.commits.scratch import SUFFIX, read_numbers, write_numbers
 from faceindex.store.objects import WORK, Staging, Store, digest
-from faceindex.store.scratch import SUFFIX, read_numbers, write_numbers
 from faceindex.version import installed_version
 
 _TAG_DIGITS = 16

@@ -15,8 +15,8 @@ from faceindex.curation.grouping.along_edges import link_along
 from faceindex.curation.grouping.faces import Faces, Linked
 from faceindex.curation.grouping.linkage import LEFT_OUT, NEIGHBOURS
 from faceindex.execution.graphs import shared, task
+from faceindex.store.commits.scratch import read_numbers, write_numbers
 from faceindex.store.objects import Staging, Store
-from faceindex.store.scratch import read_numbers, write_numbers
 from faceindex.store.snapshot import Snapshot
 from faceindex.version import installed_version
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from faceindex.editing.remove.identifiers import Identifiers
 from faceindex.editing.remove.table_search import search_tables
-from faceindex.store import scratch
+from faceindex.store.commits import scratch
 from faceindex.store.commits.transaction import job_tag
 from faceindex.store.objects import CATALOGS, REJECTS, WORK, Store, parse_name
 from faceindex.store.snapshot import Snapshot

@@ -16,7 +16,7 @@ from distributed.versions import VersionMismatchWarning
 
 from faceindex.errors import ClusterError
 from faceindex.execution import tls
-from faceindex.execution.vacancy import Vacancy, no_worker
+from faceindex.execution.remote.vacancy import Vacancy, no_worker
 from faceindex.version import installed_version
 
 type _Versions = Mapping[str, Mapping[str, str]]  # What Dask reports of one process.
