@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import dask
-from dask.delayed import Delayed
+from dask.delayed import Delayed, unpack_collections
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import List, Task
 from dask.utils import funcname
 
 PASS_TASKS = 1024  # The most that one pass over the rows is cut into. With more rows, tasks grow.
@@ -25,7 +27,23 @@ def task(
     # A key hashed from the arguments would outlive a changed file, so each is unique. It starts with a
     # serial number because Dask breaks ties by key, and should then follow the order in which we made them.
     key = f"{name}-{next(_SERIAL_NUMBERS):012x}{uuid.uuid4().hex[-20:]}"
-    return dask.delayed(function)(*arguments, dask_key_name=key)
+    needs: list[Delayed] = []
+    node = Task(key, function, *[_as_node(argument, needs) for argument in arguments])
+    return Delayed(key, HighLevelGraph.from_collections(key, {key: node}, dependencies=needs))
+
+
+def _as_node(argument: object, needs: list[Delayed]) -> object:
+    """Return an argument as a graph holds it, and note the tasks in it.
+
+    Dask would copy the whole graph below each task of a list, which takes half the time of planning.
+    """
+    if type(argument) is not list:
+        node, tasks = unpack_collections(argument)
+        needs += tasks
+        return node
+    needed_before = len(needs)
+    items = [_as_node(item, needs) for item in argument]
+    return List(*items) if len(needs) > needed_before else argument
 
 
 def shared(value: object) -> Delayed:

@@ -95,7 +95,7 @@ class Runner:
     ) -> list[Any]:
         """Run tasks, and return stand-ins for their results, which stay where they were made.
 
-        A result lasts while its stand-in does, or a graph that has started needs it. A planned task does not
+        A result lasts while its stand-in does, or a graph that has started needs it. A planned task may not
         keep it. With a label the tasks must share no work, may be any number, and show progress.
         """
         if not label:
