@@ -1,6 +1,5 @@
 """The app, in a browser."""
 
-import contextlib
 import re
 import shutil
 import threading
@@ -19,46 +18,26 @@ NO_NAME = re.compile(r"[^#]*(#[a-z]+(\?key=[0-9a-f]{16})?)?")
 MARKUP = '<img src=x onerror="document.title=1"> & Zoë'
 
 
-@pytest.fixture(scope="module")
-def pages(browser):
-    """Two tabs for all the tests, since new ones are slow, and a list for what goes wrong in them."""
-    context = browser.new_context(reduced_motion="reduce")
+@pytest.fixture
+def tab(browser):
+    """Opens a view in a new tab. No tab may fail, break the content policy, ask another server, or put a
+    name in its address, which the browser's history keeps.
+    """
+    context = browser.new_context()
     context.set_default_timeout(60_000)
     faults = []
     context.on("weberror", lambda error: faults.append(error.error))
     context.on("console", lambda message: "Failed to load" in message.text or faults.append(message.text))
-    yield [context.new_page(), context.new_page()], faults
+
+    def open_tab(server, view):
+        page = context.new_page()
+        page.on("framenavigated", lambda frame: NO_NAME.fullmatch(frame.url) or faults.append(frame.url))
+        page.on("request", lambda request: server.url in request.url or faults.append(request.url))
+        page.goto(f"{server.page}#{view}")
+        return page
+
+    yield open_tab
     context.close()
-
-
-@pytest.fixture
-def tab(pages):
-    """Opens a view in a tab.
-
-    No tab may fail, break the content policy or ask another server. Nor may its address hold a name, since
-    the browser's history keeps that.
-    """
-    all_pages, faults = pages
-    unused = iter(all_pages)
-    with contextlib.ExitStack() as cleaning:
-
-        def open_tab(server, view):
-            page = next(unused)
-            checks = {
-                "request": lambda request: server.url in request.url or faults.append(request.url),
-                "framenavigated": lambda frame: NO_NAME.fullmatch(frame.url) or faults.append(frame.url),
-            }
-            for event, check in checks.items():
-                page.on(event, check)
-                cleaning.callback(page.remove_listener, event, check)
-            cleaning.callback(page.unroute_all)
-            cleaning.callback(page.goto, "about:blank")
-            page.set_viewport_size({"width": 1280, "height": 720})
-            page.goto(f"{server.page}#{view}")
-            return page
-
-        faults.clear()
-        yield open_tab
     assert faults == []
 
 
@@ -193,6 +172,7 @@ def test_a_refused_suggestion_is_not_made_again_even_by_a_new_server(tab, url):
         go_to_group(page, 6)
         page.keyboard.press("Alt+x")
         said(page, "not p2")
+        page.close()
     with faceindex.serve(url, port=0) as server:
         page = tab(server, "groups")
         go_to_group(page, 6)
