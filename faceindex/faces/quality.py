@@ -51,7 +51,14 @@ def _middles(faces: np.ndarray) -> np.ndarray:
     brows = height * 3 // 14
     chin = height * 13 // 14
     middles = in_grey(faces[:, brows:chin, margin : width - margin])
+    # One tall image shrinks to the same pixels in one call. Enlarging would read across the faces' edges.
+    stacks = [middles] if chin - brows >= _HEIGHT else middles[:, None]
     small = [
-        cv2.resize(middle, (_WIDTH, _HEIGHT), interpolation=cv2.INTER_LINEAR_EXACT) for middle in middles
+        cv2.resize(
+            stack.reshape(-1, stack.shape[2]),
+            (_WIDTH, _HEIGHT * len(stack)),
+            interpolation=cv2.INTER_LINEAR_EXACT,
+        )
+        for stack in stacks
     ]
-    return np.array(small)
+    return np.concatenate(small).reshape(-1, _HEIGHT, _WIDTH)

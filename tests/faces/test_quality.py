@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import faceindex
-from faceindex.faces.quality import quality
+from faceindex.faces.quality import _middles, quality
 from tests.support import QUICK, face, photos, rows, save
 
 
@@ -32,3 +32,9 @@ def test_a_sources_own_column_of_that_name_wins(tmp_path):
     assert {row["quality"] for row in rows(tmp_path / "index").values()} == {"grade 0", "grade 1"}
     (answer,) = index.identify(save(tmp_path / "probe.png", face(1, 1)), where="quality=grade 1")
     assert [match["quality"] for match in answer["matches"]] == ["grade 1"] * 4
+
+
+@pytest.mark.parametrize("shape", [(96, 64), (112, 112, 3), (112, 92), (56, 56), (57, 30), (55, 40), (12, 9)])
+def test_faces_of_any_size_are_measured_alike_alone_and_together(shape):
+    faces = np.random.default_rng(0).integers(256, size=(128, *shape), dtype=np.uint8)
+    assert np.array_equal(_middles(faces), [_middles(face[None])[0] for face in faces])
