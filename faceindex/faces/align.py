@@ -4,7 +4,8 @@ A box, a crop, a detection and a pair of eyes each give a region, and one resamp
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ _ENOUGH_DETAIL = 0.8
 _ENOUGH_FOR_A_NETWORK = frozendict(main=0.7, all=0.5)  # Mates then lose 1% and 3% of their cosine.
 _ALL_FACES_SIDE = 1600  # At which most faces of a photo have enough pixels.
 _TINY_FACE = 40  # Pixels. A search for a smaller face needs all the pixels that there are.
+_SMALL_PIXELS = 1 << 18  # Of a decoded photo, of which dozens may be held at once.
 
 
 class Face(NamedTuple):
@@ -131,12 +133,32 @@ def _aspect(region: Region, alignment: Alignment) -> float:
 
 def read_faces(data: bytes, alignment: Alignment, box: Numbers = None, eyes: Numbers = None) -> list[Face]:
     """Return what `faces_in` gives for an image file, decoding no more of it than the faces need."""
-    header = jpeg_header(data)
-    position = Position.of(box, eyes)
-    may_detect = alignment.detect and (not position.is_given or alignment.detector is not None)
-    if header is not None and not alignment.deep and not may_detect:
-        return _read_located_jpeg(data, header, alignment, position)
+    if jpeg := _located_jpeg(data, alignment, Position.of(box, eyes)):
+        return [_located_face(jpeg, decode_jpeg(data, jpeg.reduction), alignment)]
     return faces_in(open_photo(data, alignment), alignment, box, eyes)
+
+
+def read_in_step(files: Mapping[int, tuple[bytes, FaceHint]], alignment: Alignment) -> dict[int, Face]:
+    """Return what `read_faces` gives for the small JPEGs that need no detector, and leave out all others.
+
+    Each step is taken for all the files before the next. Its code then stays in the CPU's caches, and threads
+    seldom wait for the GIL, which saves a quarter of the time.
+    """
+    jpegs: dict[int, _LocatedJpeg] = {}
+    for number, (data, hint) in files.items():
+        with suppress(InputError):  # `read_faces` will say why.
+            jpeg = _located_jpeg(data, alignment, Position.of(*hint))
+            if jpeg and jpeg.header.width * jpeg.header.height <= _SMALL_PIXELS * jpeg.reduction**2:
+                jpegs[number] = jpeg
+    greys: dict[int, np.ndarray] = {}
+    for number, jpeg in jpegs.items():
+        with suppress(InputError):
+            greys[number] = decode_jpeg(jpeg.data, jpeg.reduction)
+    faces: dict[int, Face] = {}
+    for number, grey in greys.items():
+        with suppress(InputError):
+            faces[number] = _located_face(jpegs[number], grey, alignment)
+    return faces
 
 
 def open_photo(data: bytes, alignment: Alignment) -> Photo:
@@ -152,23 +174,35 @@ def open_photo(data: bytes, alignment: Alignment) -> Photo:
     return Photo.of_file(data, alignment.deep, first_side)
 
 
-def _read_located_jpeg(
-    data: bytes, header: JpegHeader, alignment: Alignment, position: Position
-) -> list[Face]:
-    """Read a grey face whose region is known before decoding, and with it how few pixels will do."""
-    reduction = _jpeg_reduction(header, alignment, position)
-    grey = decode_jpeg(data, reduction)
-    if reduction == 1:
-        return faces_in(Photo(grey), alignment, position.box, position.eyes)
-    if header.has_exif:  # The decoder may have swapped the sides.
+class _LocatedJpeg(NamedTuple):
+    """A file whose grey face has a region that is known before decoding, and with it how few pixels do."""
+
+    data: bytes
+    header: JpegHeader
+    position: Position
+    reduction: int
+
+
+def _located_jpeg(data: bytes, alignment: Alignment, position: Position) -> _LocatedJpeg | None:
+    header = jpeg_header(data)
+    may_detect = alignment.detect and (not position.is_given or alignment.detector is not None)
+    if header is None or alignment.deep or may_detect:
+        return None
+    return _LocatedJpeg(data, header, position, _jpeg_reduction(header, alignment, position))
+
+
+def _located_face(jpeg: _LocatedJpeg, grey: np.ndarray, alignment: Alignment) -> Face:
+    _, header, position, reduction = jpeg
+    if header.has_exif or reduction == 1:  # The decoder may have swapped the sides.
         height = grey.shape[0] * reduction
         width = grey.shape[1] * reduction
     else:
         height = header.height
         width = header.width
+    if (width, height) == alignment.size and not position.is_given:
+        return Face(grey, width / height)
     region = locate(width, height, alignment, position)
-    pixels = resample(grey, region, alignment.size, reduction)
-    return [Face(pixels, _aspect(region, alignment))]
+    return Face(resample(grey, region, alignment.size, reduction), _aspect(region, alignment))
 
 
 @lru_cache(maxsize=256)

@@ -33,19 +33,27 @@ _FACE_IN_EYE_DISTANCES = 2.4
 
 
 def read_tagged_faces(
-    file: bytes, tags: Tags, alignment: Alignment, hint: FaceHint, subject: str | None
+    file: bytes,
+    tags: Tags,
+    alignment: Alignment,
+    hint: FaceHint,
+    subject: str | None,
+    face: Face | None = None,
 ) -> list[Face]:
-    """Return what `read_faces` gives, with the photo's tags. `subject` is whom its source says it shows."""
-    if not tags.regions:
-        faces = read_faces(file, alignment, *hint)
-    elif not alignment.detect or any(hint):
-        faces = _with_regions(read_faces(file, alignment, *hint), file, tags, hint, alignment)
+    """Return what `read_faces` gives, with the photo's tags. `subject` is whom its source says it shows.
+
+    `face` is what `read_in_step` gave for the file, if anything.
+    """
+    if not tags.regions or not alignment.detect or any(hint):
+        faces = [face] if face else read_faces(file, alignment, *hint)
+        if tags.regions:
+            faces = _with_regions(faces, file, tags, hint, alignment)
     elif alignment.faces == "all":
         faces = _with_regions(read_faces(file, alignment), file, tags, hint, alignment)
         faces += _missed_faces(file, tags, alignment, faces)
     else:
         faces = [_main_face(file, tags, alignment, canonical(subject or ""))]
-    return faces if tags is NO_TAGS else [face._replace(tags=tags) for face in faces]
+    return faces if tags is NO_TAGS else [each._replace(tags=tags) for each in faces]
 
 
 def covering_regions(boxes: Sequence[Box], regions: Sequence[Region]) -> list[Region | None]:

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from itertools import batched, repeat
 
 import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from faceindex.errors import InputError
-from faceindex.faces.align import Face, FaceHint, Faces, Reasons, gather
+from faceindex.faces.align import Face, FaceHint, Faces, Reasons, gather, read_in_step
 from faceindex.faces.formats import MAX_FILE_BYTES, TOO_LARGE
 from faceindex.faces.tagged import check_box_is_upright, read_tagged_faces
 from faceindex.schema import SIDECAR
@@ -26,6 +27,7 @@ type FileOrReason = bytes | str  # An image file, or why its entry is left out.
 # The most that one task reads.
 _FILES = 1024
 _FILE_BYTES = 16 << 20
+_IN_STEP = 64  # Files.
 
 
 def file_shares(entries: pa.Table, alignment: Alignment) -> np.ndarray:
@@ -64,25 +66,37 @@ def faces_of_files(
     own_boxes = entries["_box"].to_pylist()
     own_eyes = entries["_eyes"].to_pylist()
     contents = np.zeros(len(entries), np.uint64)
+    hints = [own if any(own) else hint for own in zip(own_boxes, own_eyes, strict=True)]
+    files_read = zip(positions_to_read(entries, reasons), photos, sidecars or repeat(None), strict=False)
+    prepared = _prepared(files_read, hints, alignment)
 
     def faces_at(position: int) -> list[Face]:
-        photo = next(photos)
-        sidecar = next(sidecars) if sidecars else None
+        photo, sidecar, face = next(prepared)
         if isinstance(photo, str):
             raise InputError(photo)
-        box = own_boxes[position]
-        eyes = own_eyes[position]
-        if not box and not eyes:
-            box, eyes = hint
+        box, eyes = hints[position]
         contents[position] = content_digest(photo, box, eyes)
-        faces = read_tagged_faces(
-            photo, tags_with(photo, sidecar), alignment, (box, eyes), subjects[position]
-        )
-        if own_boxes[position] and not eyes and not faces[0].found:
+        tags = tags_with(photo, sidecar)
+        faces = read_tagged_faces(photo, tags, alignment, (box, eyes), subjects[position], face)
+        if box and own_boxes[position] and not eyes and not faces[0].found:
             check_box_is_upright(photo, box, alignment)
         return faces
 
     return gather(faces_at, len(entries), alignment, reasons), contents
+
+
+def _prepared(
+    files_read: Iterator[tuple[int, FileOrReason, SidecarOrReason]],
+    hints: list[FaceHint],
+    alignment: Alignment,
+) -> Iterator[tuple[FileOrReason, SidecarOrReason, Face | None]]:
+    """Give each file and its sidecar, with its face if that is quicker to read in step with others."""
+    for group in batched(files_read, 1 if alignment.detect else _IN_STEP, strict=False):
+        images = {
+            position: (photo, hints[position]) for position, photo, _ in group if not isinstance(photo, str)
+        }
+        faces = read_in_step(images, alignment)
+        yield from [(photo, sidecar, faces.get(position)) for position, photo, sidecar in group]
 
 
 class Photos(Reader):

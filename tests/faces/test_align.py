@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from faceindex.errors import InputError
-from faceindex.faces.align import faces_in, read_faces
+from faceindex.faces.align import faces_in, read_faces, read_in_step
 from faceindex.faces.decoding.pixels import decode_grey
 from faceindex.faces.detectors import Detection
 from faceindex.faces.photo import Photo
@@ -207,3 +207,27 @@ def test_an_index_of_boxes_refuses_a_whole_photo_even_after_another_took_one():
     assert len(faces_in(photo, Alignment())) == 1
     with pytest.raises(InputError, match="built from boxes or eyes"):
         faces_in(photo, Alignment(located=True))
+
+
+@pytest.mark.parametrize("crop", [None, (10, 8, 50, 70)])
+def test_files_that_are_read_in_step_give_the_faces_that_each_gives_alone(crop):
+    alignment = Alignment(crop=crop)
+    random = np.random.default_rng(0)
+
+    def file(shape, suffix=".jpg"):
+        return cv2.imencode(suffix, random.integers(256, size=shape, dtype=np.uint8))[1].tobytes()
+
+    no_hint = (None, None)
+    usable = [(file(shape), no_hint) for shape in [(96, 64), (125, 130, 3), (400, 301)]]
+    usable.append((file((96, 64)), ((5, 5, 40, 60), None)))
+    left_out = [
+        (file((99, 99), ".png"), no_hint),
+        (file((99, 99))[:900], no_hint),
+        (file((99, 99)), ((500, 500, 40, 60), None)),
+        (file((600, 600)), ((5, 5, 40, 60), None)),
+    ]
+    faces = read_in_step(dict(enumerate(left_out + usable, -len(left_out))), alignment)
+    assert list(faces) == list(range(len(usable)))
+    for face, (data, hint) in zip(faces.values(), usable, strict=True):
+        (alone,) = read_faces(data, alignment, *hint)
+        assert np.array_equal(face.pixels, alone.pixels) and face.aspect == alone.aspect
