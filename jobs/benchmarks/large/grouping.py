@@ -81,7 +81,8 @@ def beside_flat(url, folder):
 
 def beside_inverted_files(url, done, groups):
     """Both sides are judged on the same exact edges: those of a sample that join one person's faces."""
-    codes = stored_codes(url)
+    ids = pq.read_table(url / "codes", columns=["id"])["id"].cast(pa.int32())
+    codes = stored_codes(url)[np.argsort(ids.to_numpy())]
     people = people_of(len(codes))
     nearest = Gallery(codes).nearest(codes[:SAMPLE], NEIGHBOURS + 1).rows[:, 1:]
     counts = people[nearest] == people[:SAMPLE, None]

@@ -8,7 +8,8 @@ import numpy as np
 from jobs.benchmarks.common import timed
 
 # Four-bit product codes are scanned many times faster than flat or 8-bit ones, and are then refined exactly.
-KINDS = ("IVF4096,PQ64x4fs,RFlat", "IVF16384,PQ64x4fs,RFlat")
+# Each kind has how many times as many candidates as neighbours it refines.
+KINDS = {"IVF4096,PQ32x4fs,RFlat": 48, "IVF16384,PQ64x4fs,RFlat": 6}
 TRAINING_ROWS_A_LIST = 40
 TUNING_PROBES = 2048
 _ADDED_ROWS = 500_000
@@ -51,12 +52,11 @@ def best_inverted_file(codes, nearest, counts, recall, kinds=KINDS):
     """The best one's name, and its time to build and to search every code, projected from the first few."""
     times = {}
     probes = codes[: len(nearest)].astype(np.float32)
-    for kind in kinds:
+    for kind, k_factor in kinds.items():
         start = time.perf_counter()
         index, lists = built(kind, codes)
         building = time.perf_counter() - start
-        if hasattr(index, "k_factor"):
-            index.k_factor = 4
+        index.k_factor = k_factor
         few = slice(TUNING_PROBES)
         fewest_lists(index, lists, probes[few], nearest[few], counts[few], recall)
         seconds, _ = timed(lambda index=index: index.search(probes, nearest.shape[1] + 1), 1)
