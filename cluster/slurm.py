@@ -80,7 +80,8 @@ class Relay:
         lost |= self._failed_to_start(now)
 
         ending = retiring | lost
-        self._cluster.sync(self._end, ending, [address for job in ending for address in workers.get(job, ())])
+        leaving_workers = [address for job in ending for address in workers.get(job, ())]
+        self._cluster.sync(self._end, ending, leaving_workers)
         for job in ending:
             self._first_seen.pop(job, None)
             self._last_seen.pop(job, None)

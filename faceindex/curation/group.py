@@ -35,12 +35,12 @@ def group_faces(store: Store, snapshot: Snapshot, options: GroupOptions) -> Grou
         where = options.filter.where
         rows = rows_where(is_unlabelled & catalog.meets_conditions(where))
         reason = None if len(rows) else _why_none(library, is_unlabelled, options)
-        # The index keeps the groups of all its faces, so a few of them neither use nor replace those.
+        # The index keeps the groups of all its faces, so a choice of them neither uses nor replaces those.
         keeping = Keeping(reuses=not where and not options.regrouping.afresh, keeps=not where)
-        linked = link_faces(library, rows, options.neighbours.search, keeping)
-        groups = Groups(
-            rows, linked.numbers, _suggested(library, rows, linked.numbers, options.neighbours.search)
-        )
+        search = options.neighbours.search
+        linked = link_faces(library, rows, search, keeping)
+        suggested = suggest_names(library, rows, linked.numbers, search)
+        groups = Groups(rows, linked.numbers, suggested)
         if asked.output or asked.report:
             _write(library, groups, asked)
 
@@ -76,12 +76,6 @@ def _why_none(library: Library, is_unlabelled: np.ndarray, options: GroupOptions
     if is_unlabelled.any():
         return library.catalog.why_none_meet(options.filter.where, is_unlabelled, "unlabelled face")
     return "every face has a name or is ignored; `build --unlabelled GLOB` says which folders are nobody"
-
-
-def _suggested(library: Library, rows: np.ndarray, numbers: np.ndarray, search: str) -> np.ndarray:
-    if library.catalog.snapshot.labelled:
-        return suggest_names(library, rows, numbers, search)
-    return np.full(numbers.max(initial=NO_GROUP) + 1, -1, np.int32)
 
 
 def _write(library: Library, groups: Groups, asked: Reviewing) -> None:

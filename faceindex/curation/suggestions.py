@@ -16,7 +16,7 @@ from faceindex.store.keys import shorten
 from faceindex.workspace.objections import Objections
 
 _VOTERS = 15  # Of each group, where the search is not exact.
-_COUNTED_GROUPS = 65_536
+_COUNTED_GROUPS = 65_536  # Whose votes are counted at a time.
 
 
 def suggest_names(library: Library, rows: np.ndarray, numbers: np.ndarray, asked: str = "auto") -> np.ndarray:
@@ -24,11 +24,10 @@ def suggest_names(library: Library, rows: np.ndarray, numbers: np.ndarray, asked
 
     `asked` is the value of `--search`.
     """
-    subjects = library.identities.subjects
-    labelled = int(np.count_nonzero(subjects >= 0))
     grouped = numbers != NO_GROUP
+    labelled = _count_labelled(library)
     if not labelled or not grouped.any():
-        return np.full(numbers.max(initial=NO_GROUP) + 1, -1)
+        return np.full(numbers.max(initial=NO_GROUP) + 1, -1, np.int32)
     faces = int(np.count_nonzero(grouped))
     judge = library.judge.under(library.catalog.snapshot.decision)
     threshold = _threshold(library, judge, labelled, faces)
@@ -40,16 +39,27 @@ def suggest_names(library: Library, rows: np.ndarray, numbers: np.ndarray, asked
         deciding = _deciding_rows(library, judge, threshold, voters)
     else:
         deciding = screened_deciding_rows(library, judge, threshold, voters, groups)
-    suggested = most_voted(voters, groups, deciding, subjects, library.photos)
+    suggested = most_voted(voters, groups, deciding, library.identities.subjects, library.photos)
+    return _unless_refused(library, suggested, rows, numbers)
 
+
+def _count_labelled(library: Library) -> int:
+    if not library.catalog.snapshot.labelled:  # The subjects then need not be read.
+        return 0
+    return int(np.count_nonzero(library.identities.subjects >= 0))
+
+
+def _unless_refused(
+    library: Library, suggested: np.ndarray, rows: np.ndarray, numbers: np.ndarray
+) -> np.ndarray:
+    """Do `without_refused`, reading only the names that are suggested to a face which has refused any."""
     refusing = np.flatnonzero(np.isin(rows, library.objections.refusers) & (suggested >= 0)[numbers])
     examples = suggested[numbers[refusing]].tolist()
     key_of = library.catalog.values_at(examples, SUBJECT_KEY)
     name_keys = np.zeros(len(suggested), np.uint64)
     name_keys[numbers[refusing]] = [key_of[row] for row in examples]
-    return without_refused(
-        suggested, shorten(name_keys), rows[refusing], numbers[refusing], library.objections
-    )
+    short_keys = shorten(name_keys)
+    return without_refused(suggested, short_keys, rows[refusing], numbers[refusing], library.objections)
 
 
 def most_voted(
@@ -107,7 +117,8 @@ def _few_of_each(numbers: np.ndarray) -> np.ndarray:
     sizes = np.bincount(numbers)
     stops = sizes.cumsum()
     is_large = sizes > _VOTERS
-    places = stops[is_large, None] - 1 - sizes[is_large, None] * np.arange(_VOTERS) // _VOTERS
+    from_the_end = sizes[is_large, None] * np.arange(_VOTERS) // _VOTERS
+    places = stops[is_large, None] - 1 - from_the_end  # Among the faces, when they are sorted by group.
     is_chosen = ~is_large[numbers]
     is_chosen[np.argsort(numbers, kind="stable")[places]] = True
     return is_chosen

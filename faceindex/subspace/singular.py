@@ -93,8 +93,9 @@ def _golub_kahan(matrix: np.ndarray, count: int) -> Singular | None:
     This is `eigen`'s block Lanczos, with the matrix and its transpose applied one at a time.
     """
     random = np.random.default_rng(0)
-    step = 16 if count < 256 else 32
-    most = min(matrix.shape) * 4 // 5
+    step = 16 if count < 256 else 32  # The rows of a block.
+    most = min(matrix.shape) * 4 // 5  # Past so many rows in a basis, a whole SVD is taken.
+    # Below rounding error. It gives a block directions where the matrix has no more.
     noise = 1e-18 * max(matrix.max(), -matrix.min())
     left = np.empty((most, matrix.shape[0]))
     right = np.empty((most, matrix.shape[1]))

@@ -44,7 +44,7 @@ def audit_labels(store: Store, snapshot: Snapshot, options: AuditOptions) -> Aud
     model = judged_model(store, snapshot)
     asked = options.reviewing
     check_outputs(asked.output, asked.report)
-    job = resumable(store, snapshot.generation, "audit", snapshot.generation, options.neighbours)
+    job = resumable(store, snapshot.generation, "audit", options.neighbours)
     is_long = snapshot.images >= LONG_JOB_FACES
     with on_workers(store, snapshot, options.cluster) as catalog:
         library = Library(catalog, model)

@@ -96,13 +96,13 @@ def _report(block: Block, own: _Examined, earlier: _Examined) -> tuple[np.ndarra
     people = earlier.people | own.people
     faces = _distinct(block.faces, np.isin(block.faces.labels, list(people)))
     parts = []
-    for subject, start, count in zip(*np.unique(faces.labels, True, return_counts=True), strict=True):
+    subjects, starts, counts = np.unique(faces.labels, return_index=True, return_counts=True)
+    for subject, start, count in zip(subjects, starts, counts, strict=True):
         folder = faces.slice(start, start + count)
         means, certainty = people[subject]
         nearest_person = squared_distances(folder.codes, means).argmin(axis=1).astype(np.int32)
-        parts.append(
-            Splits(folder.rows, folder.labels, nearest_person, np.full(count, certainty, np.float32))
-        )
+        certainties = np.full(count, certainty, np.float32)
+        parts.append(Splits(folder.rows, folder.labels, nearest_person, certainties))
     return own.subjects, own.cohesion, Splits.join(parts)
 
 

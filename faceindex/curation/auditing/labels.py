@@ -75,8 +75,8 @@ class _Searches:
         self._strangers = strangers
         self._same = same
         reach = int(strangers.squared(mistakes.least_nearness(same)))
-        self._order, _ = parts[0]
-        measures_all = is_exact(asked, len(self._order), self._order.impostor_pairs)
+        self._shelf, _ = parts[0]  # Any will do for the order of the faces.
+        measures_all = is_exact(asked, len(self._shelf), self._shelf.impostor_pairs)
         self.search: Search = "exact" if measures_all else "cells"
         self._exact_finders: list[_Finder] = [partial(exact_impostors, shelf, reach) for shelf, _ in parts]
         self._finders = self._exact_finders
@@ -88,13 +88,15 @@ class _Searches:
 
     def neighbours(self) -> mistakes.Neighbours:
         """Find each face's nearest mate and nearest impostor."""
-        order = self._order
-        impostor, impostor_nearness = self._judged(self._impostors(np.broadcast_to(True, len(order))))
-        mates = order.mates()
+        first = self._shelf
+        everyone = np.broadcast_to(True, len(first))
+        impostor, impostor_nearness = self._judged(self._impostors(everyone))
+        mates = first.mates()
         for shelf, is_measured in self._parts[1:]:
             mates.put(is_measured, shelf.mates().take(is_measured))
+        mate, mate_nearness = self._judged(mates)
         return mistakes.Neighbours(
-            order.rows, order.subjects, *self._judged(mates), impostor, impostor_nearness
+            first.rows, first.subjects, mate, mate_nearness, impostor, impostor_nearness
         )
 
     def look_behind(self, faces: mistakes.Neighbours, hidden: np.ndarray) -> None:

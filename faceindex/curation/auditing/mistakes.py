@@ -27,9 +27,7 @@ class Neighbours(NamedTuple):
     subjects: np.ndarray  # Sorted.
     mate: np.ndarray  # The position of its nearest mate.
     mate_nearness: np.ndarray
-    impostor: (
-        np.ndarray
-    )  # The position of its nearest face under another name, if that is near enough to matter.
+    impostor: np.ndarray  # That of its nearest face under another name, if that is near enough to matter.
     impostor_nearness: np.ndarray
 
     @property
@@ -66,9 +64,9 @@ def jumbled_folders(faces: Neighbours, cohesion: np.ndarray, same: float) -> lis
     misfiled = drawn_elsewhere(faces, np.zeros(len(sizes), bool), same)
     intruders = faces.sizes(misfiled)
     agreeing = faces.sizes(~misfiled & (faces.mate_nearness >= same))
-    is_mixed &= (intruders < _INTRUDER_SHARE * sizes) | (
-        agreeing < np.maximum(sizes - intruders - 1, sizes / 3)
-    )
+    has_few_intruders = intruders < _INTRUDER_SHARE * sizes
+    rest_disagree = agreeing < np.maximum(sizes - intruders - 1, sizes / 3)
+    is_mixed &= has_few_intruders | rest_disagree
     return [
         Finding("mixed", faces.rows_at(members), (subject,), float(usual - cohesion[subject]))
         for (subject,), members in split_by(np.flatnonzero(is_mixed[faces.subjects]), faces.subjects)

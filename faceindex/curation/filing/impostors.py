@@ -32,7 +32,9 @@ _SEARCHED_LOOKS = 4  # For each face.
 
 def is_exact(asked: str, faces: int, pairs: int) -> bool:
     """Say whether to measure all these pairs of so many faces. `asked` is the value of `--search`."""
-    return choose_search(asked, pairs, _EXACT_PAIRS if faces <= _EXACT_FACES else -1) == "exact"
+    if asked == "auto" and faces > _EXACT_FACES:
+        return False
+    return choose_search(asked, pairs, _EXACT_PAIRS) == "exact"
 
 
 def exact_impostors(
@@ -92,10 +94,12 @@ class Screen:
         """Pair all the subjects' looks, or those from the subject `first_probe` on with those before it."""
         runner = shelf.runner
         sorted_blocks = [task(sort_into_looks, block, reach, diameter) for block in shelf.blocks]
-        held = runner.keep([task(itemgetter(part), each) for part in (0, 1) for each in sorted_blocks])
+        # Both halves are kept in one call, so that each block is sorted once.
+        held = runner.keep([task(itemgetter(half), each) for half in (0, 1) for each in sorted_blocks])
         held_looks = held[: len(sorted_blocks)]
+        held_centres = held[len(sorted_blocks) :]
         looks, counts = _joined(shelf, held_looks)
-        centres = Rows(held[len(sorted_blocks) :], counts, shelf.width, is_bytes=True)
+        centres = Rows(held_centres, counts, shelf.width, is_bytes=True)
 
         is_probe = looks.subjects >= (first_probe or 0)
         is_target = is_probe if first_probe is None else ~is_probe
@@ -105,7 +109,7 @@ class Screen:
         graph = neighbours(runner, centres, probes, gallery, _NEAR_CENTRES, reach, search, steps)
         edges = Edges.join(runner.run(graph.parts))
         edges = edges.take(looks.subjects[edges.probes] != looks.subjects[edges.neighbours])
-        if first_probe is None:
+        if first_probe is None:  # A look that is found searches its finder too.
             edges = Edges.join([edges, Edges(edges.neighbours, edges.probes, edges.squared)])
         return cls(shelf, reach, looks.numbers, np.cumsum([0, *counts]), held_looks, _nearest_first(edges))
 
@@ -136,6 +140,7 @@ class Screen:
             return
         searching = searching[np.argsort(targets[searching], kind="stable")]
         block_starts = np.searchsorted(targets[searching], self.first_looks)
+        # A task has a group of probes, whose targets all lie in one block: its home.
         cuts = np.union1d(block_starts, np.arange(0, len(searching), BLOCK_ROWS))
         groups = np.split(searching, cuts[1:-1])
         homes = np.searchsorted(block_starts, cuts[:-1], "right") - 1

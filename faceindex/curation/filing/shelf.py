@@ -94,7 +94,8 @@ class _Pieces(NamedTuple):
     def of(cls, subject_sizes: np.ndarray) -> _Pieces:
         counts = -(-subject_sizes // PIECE_ROWS)
         subjects = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-        ranks = np.arange(len(subjects), dtype=np.int32) - (counts.cumsum(dtype=np.int32) - counts)[subjects]
+        first_pieces = counts.cumsum(dtype=np.int32) - counts
+        ranks = np.arange(len(subjects), dtype=np.int32) - first_pieces[subjects]
         even_size, spare = np.divmod(subject_sizes[subjects], counts[subjects])
         return cls(subjects, even_size + (ranks < spare), ranks == 0)
 
@@ -221,7 +222,8 @@ def _block(
     start: int,
 ) -> Block:
     positions = range(start, start + len(codes))
-    duplicates = _Copies(copied, numbers).over(-2 - expand(positions))
+    own_numbers = -2 - expand(positions)  # For those without a copy: all distinct, and none is a probe's −1.
+    duplicates = _Copies(copied, numbers).over(own_numbers)
     return Block(code_block(codes, np.repeat(subjects, sizes), duplicates, positions), sizes, is_first)
 
 

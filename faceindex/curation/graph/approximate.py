@@ -30,11 +30,14 @@ _LEAST_ROUNDS = 2  # The sample may have no edge at all, where the whole has a f
 
 
 class _Wanted(NamedTuple):
+    """The k nearest within a squared distance."""
+
     k: int
     reach: int
 
     @property
     def record(self) -> np.dtype:
+        """A row's extras. Its keys are those of its nearest so far."""
         return np.dtype([("row", np.int32), ("role", np.int32), ("keys", np.int64, (self.k,))])
 
 
@@ -52,7 +55,8 @@ def neighbours_in_cells(
         found = Edges.join(list(runner.stream(tasks, f"Searching cells, round {number}", held.sizes)))
         del tasks  # They would keep this round's rows on the workers through the next.
         # Of neighbours at one distance, any will do.
-        recall = recall_of(sample.probes, np.isin(_distance_keys(sample), _distance_keys(found)))
+        is_found = np.isin(_distance_keys(sample), _distance_keys(found))
+        recall = recall_of(sample.probes, is_found)
         if recall >= ENOUGH and number >= _LEAST_ROUNDS:
             break
     return runner.keep([task(_edges, block, wanted, None) for block in held.blocks]), recall

@@ -18,6 +18,7 @@ from faceindex.execution.shuffle import Routed, compact, shuffle
 
 REGION_ROWS = 262_144
 _REGION_BYTES = 32 << 20  # Of codes. Longer codes come fewer to a region.
+_SAMPLES_A_REGION = 4 * SAMPLES_A_CENTRE
 _OVERSIZE = 1.5  # A region of more than so many times the usual rows is cut.
 
 
@@ -64,7 +65,7 @@ def into_regions(runner: Runner, held: Rows, code_length: int, seed: int) -> Row
     if count == 1:
         return replace(held, blocks=runner.keep([task(np.concatenate, held.blocks)]), sizes=[len(held)])
 
-    share = 4 * SAMPLES_A_CENTRE * count / len(held)
+    share = _SAMPLES_A_REGION * count / len(held)
     samples = [task(_sample, block, code_length, share, seed) for block in held.blocks]
     centres = task(_centres, samples, count, seed)
     cells = runner.keep([task(_cells, block, code_length, centres) for block in held.blocks])
@@ -74,9 +75,9 @@ def into_regions(runner: Runner, held: Rows, code_length: int, seed: int) -> Row
     ends = np.cumsum(counts.T).reshape(count, -1).T
     starts = ends - counts
     bounds = _bounds(counts.sum(axis=0), usual_rows)
-    reach = np.array([_regions_reached(*own, bounds) for own in zip(starts, ends, strict=True)])
+    is_reached = np.array([_regions_reached(*own, bounds) for own in zip(starts, ends, strict=True)])
     parts = [task(_route, *own) for own in zip(held.blocks, cells, starts, strict=True)]
-    regions = runner.keep(shuffle(parts, reach, bounds))
+    regions = runner.keep(shuffle(parts, is_reached, bounds))
     return replace(held, blocks=regions, sizes=np.diff(bounds).tolist())
 
 

@@ -14,7 +14,7 @@ from faceindex.execution.shuffle import compact, expand
 from faceindex.kernels.top_k import ROW_BITS
 
 _CROWDED = 4  # So many faces may be one another's only neighbours.
-_OTHER_GROUPS = 8
+_OTHER_GROUPS = 8  # That a crowded group is compared with, itself among them.
 # What the task needs: for each face, and for each axis of its code.
 _FACE_BYTES = 24 * NEIGHBOURS
 _AXIS_BYTES = 4
@@ -73,7 +73,8 @@ def link(linkage: Linkage, left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def _nearest_first(parts: list[Edges], rows: np.ndarray | range, groups: np.ndarray | range) -> _Ends:
-    # Sorting keys in place takes less memory than an argsort.
+    """Return the edges between rows as edges between their groups."""
+    # Sorting keys of distance and position, in place, takes less memory than an argsort.
     order = np.concatenate([np.empty(0, np.int64), *(part.squared for part in parts)])
     order <<= ROW_BITS
     order |= np.arange(len(order), dtype=np.int32)
@@ -84,7 +85,8 @@ def _nearest_first(parts: list[Edges], rows: np.ndarray | range, groups: np.ndar
     group_of_row[expand(rows)] = expand(groups)
 
     def in_order(row_parts: list[np.ndarray]) -> np.ndarray:
-        return np.concatenate([np.empty(0, np.int32), *(group_of_row[part] for part in row_parts)])[order]
+        group_parts = (group_of_row[part] for part in row_parts)
+        return np.concatenate([np.empty(0, np.int32), *group_parts])[order]
 
     return _Ends(in_order([part.probes for part in parts]), in_order([part.neighbours for part in parts]))
 
@@ -97,6 +99,7 @@ def _link(
     rule: Rule,
     code_length: int,
 ) -> np.ndarray:
+    """Total the groups from their faces, link them, and return the row that leads each face."""
     groups = expand(groups)
     totals = Totals.empty(groups.max() + 1, code_length)
     row_of_group = np.empty(len(totals.sizes), np.int32)
@@ -117,6 +120,7 @@ def _between_crowded_groups(linkage: Linkage) -> _Ends:
     if len(crowded) < 2:
         return _Ends(crowded, crowded)
     means = linkage.totals.means(crowded)
-    edges = Edges.of_keys(nearest_keys(means, means, crowded, _OTHER_GROUPS, linkage.rule.reach), crowded)
+    keys = nearest_keys(means, means, crowded, _OTHER_GROUPS, linkage.rule.reach)
+    edges = Edges.of_keys(keys, crowded)
     edges = edges.take(np.argsort(edges.squared, kind="stable"))
     return _Ends(edges.probes, edges.neighbours)

@@ -30,7 +30,7 @@ class Last(NamedTuple):
     groups: np.ndarray  # For each row of the index as it is now: a number, LEFT_OUT or _UNSEEN.
     search: Search
     recall: float
-    drift: int
+    drift: int  # As `Linked.drift`.
 
 
 def remember(store: Store, snapshot: Snapshot, faces: Faces, linked: Linked) -> None:
@@ -89,7 +89,8 @@ def _present_leaders(faces: Faces, groups: np.ndarray) -> np.ndarray:
     """Let a good face that is still there lead each group. The poor faces of a group without one are new."""
     good_rows = faces.not_poor(faces.rows)
     seen_rows = good_rows[groups[good_rows] >= 0]
-    leader_of = np.full(groups.max(initial=0) + 3, _UNSEEN, np.int32)  # With room for the negative numbers.
+    # LEFT_OUT and _UNSEEN read the two spare elements at the end.
+    leader_of = np.full(groups.max(initial=0) + 3, _UNSEEN, np.int32)
     leader_of[LEFT_OUT] = LEFT_OUT
     leader_of[groups[seen_rows]] = seen_rows
     leaders = np.full(len(groups), LEFT_OUT, np.int32)
@@ -100,9 +101,9 @@ def _present_leaders(faces: Faces, groups: np.ndarray) -> np.ndarray:
 
 def _edges_of(faces: Faces, new_rows: np.ndarray, old_rows: np.ndarray) -> Edges:
     """Search the old and the new faces apart, or a burst's frames would find only one another."""
+    reach = faces.rule.reach
     parts = []
     for gallery in (faces.not_poor(old_rows), faces.not_poor(new_rows)):
-        reach = faces.rule.reach
         parts += exact_neighbours(
             faces.runner, faces.codes, new_rows, gallery, NEIGHBOURS, reach, faces.steps
         )

@@ -49,6 +49,7 @@ def link_in_cells(faces: Faces) -> Linked:
     groups = _Groups(faces)
     # Faces that are stored together are often one person's, so a first pass takes them as they lie.
     groups.join(Round(0, rule, passes=1, attaches=False))
+    # A poor face stays in the first group that will have it, so it waits until the groups are whole.
     attaches = not has_poor_faces
     for number in range(1, MOST_ROUNDS + 1):
         groups.shuffle(seed=number)
@@ -59,7 +60,8 @@ def link_in_cells(faces: Faces) -> Linked:
         attaches |= recall.of_good_faces >= ENOUGH or number >= MOST_ROUNDS - _ROUNDS_FOR_POOR_FACES
 
     leaders = groups.leaders
-    leaders[(faces.blur > POOR)[leaders]] = LEFT_OUT
+    is_poor = faces.blur > POOR
+    leaders[is_poor[leaders]] = LEFT_OUT  # A poor face that leads itself has joined no group.
     return Linked(leaders, "cells", recall.of_all, len(faces.rows))
 
 
@@ -91,15 +93,15 @@ class _Groups:
         self._regions = replace(self._regions, blocks=runner.keep(_part(result, 0) for result in results))
 
         leader_of = np.arange(len(self.leaders) + 1, dtype=np.int32)
-        leader_of[LEFT_OUT] = LEFT_OUT
-        left = []
+        leader_of[LEFT_OUT] = LEFT_OUT  # The spare last element.
+        sizes_left = []
         label = f"Grouping, round {round.number + 1}"
         all_joins = runner.stream([_part(result, 1) for result in results], label, sizes, "groups")
         for joins, size in zip(all_joins, sizes, strict=True):
             leader_of[joins.former] = joins.leaders
-            left.append(size - len(joins.former))
+            sizes_left.append(size - len(joins.former))
         self.leaders = leader_of[self.leaders]
-        self._regions = replace(self._regions, sizes=left)
+        self._regions = replace(self._regions, sizes=sizes_left)
         if len(self._faces.sighted_rows):
             kept_joins = [_part(result, 1) for result in results]
             (self._sightings,) = runner.keep([task(_follow, self._sightings, kept_joins)])
@@ -112,20 +114,22 @@ class _Groups:
         left = self.leaders[sample.probes]
         right = self.leaders[sample.neighbours]
         is_found = left == right
-        counts = is_found.copy()
+        is_counted = is_found.copy()
         if not is_found.all():
             apart = left[~is_found], right[~is_found]
             wanted = shared(np.union1d(*apart))
             parts = [task(_groups_led_by, block, wanted) for block in self._regions.blocks]
-            counts[~is_found] = self._runner.run(
+            is_counted[~is_found] = self._runner.run(
                 task(_would_join, parts, *apart, self._sightings, self._faces.rule)
             )
         is_good = self._faces.blur[sample.probes] <= POOR
         # A poor face that is in one group is not looked for in another.
-        counts &= is_good | is_found | (left == sample.probes)
-        return _Recall(
-            *(recall_of(sample.probes[chosen], is_found[chosen]) for chosen in (counts & is_good, counts))
-        )
+        is_counted &= is_good | is_found | (left == sample.probes)
+
+        def recall_among(chosen: np.ndarray) -> float:
+            return recall_of(sample.probes[chosen], is_found[chosen])
+
+        return _Recall(recall_among(is_counted & is_good), recall_among(is_counted))
 
 
 def _part(result: Delayed, position: int) -> Delayed:

@@ -66,7 +66,8 @@ def linkage_of(means: np.ndarray, extras: np.ndarray, sightings: Sightings, rule
     starts = np.searchsorted(sightings.groups, extras["leader"])
     counts = np.searchsorted(sightings.groups, extras["leader"], "right") - starts
     groups = np.repeat(np.arange(len(extras), dtype=np.int32), counts)
-    own_sightings = np.arange(len(groups)) + np.repeat(starts - (counts.cumsum() - counts), counts)
+    own_starts = counts.cumsum() - counts
+    own_sightings = np.arange(len(groups)) + np.repeat(starts - own_starts, counts)
     return Linkage(_totals(means, extras), Sightings(groups, sightings.photos[own_sightings]), rule)
 
 
@@ -107,6 +108,7 @@ def _edges_in_cells(
     )
     edges = Edges.of_keys(keys, groups)
 
+    # Two groups' faces are on average as far apart as their means, plus each group's scatter.
     scatter = np.zeros(len(totals.sizes))
     mean_norms = totals.norms[groups] / totals.sizes[groups]
     scatter[groups] = mean_norms - np.einsum("ij,ij->i", means, means, dtype=np.int32)

@@ -18,10 +18,10 @@ from faceindex.fitting.identities import first_rows
 from faceindex.workspace.objections import Objection
 
 LONG_JOB_FACES = 65_536  # Fewer are grouped in a few seconds, so the index keeps nothing of it.
-_USABLE_MEMORY = 0.7
+_USABLE_MEMORY = 0.7  # The share of a worker's that linking along the exact graph may take.
 
 
-class Sorted(NamedTuple):
+class Numbered(NamedTuple):
     numbers: np.ndarray  # Each face's group, from 1 for the largest, or NO_GROUP.
     search: Search
     recall: float
@@ -41,7 +41,7 @@ _IN_FULL = Keeping()
 
 def link_faces(
     library: Library, rows: np.ndarray, search: str = "auto", keeping: Keeping = _IN_FULL
-) -> Sorted:
+) -> Numbered:
     """Sort the faces in these sorted rows into groups, by the search that `--search` asks for."""
     store = library.catalog.store
     snapshot = library.catalog.snapshot
@@ -80,10 +80,12 @@ def _faces(library: Library, rows: np.ndarray, rule: Rule, steps: Steps) -> Face
 def _is_exact(faces: Faces, search: str) -> bool:
     count = len(faces.rows)
     fits = bytes_to_link(count, faces.codes.width) <= _USABLE_MEMORY * faces.runner.memory
-    return choose_search(search, count**2) == "exact" and (fits or search == "exact")
+    if search == "auto" and not fits:
+        return False
+    return choose_search(search, count**2) == "exact"
 
 
-def _numbered(library: Library, rows: np.ndarray, linked: Linked) -> Sorted:
+def _numbered(library: Library, rows: np.ndarray, linked: Linked) -> Numbered:
     """Number the groups from 1: the largest first, and then as their first faces come."""
     leaders = linked.leaders[rows]
     is_alone = library.objections.have(Objection.ALONE)[rows]
@@ -94,7 +96,7 @@ def _numbered(library: Library, rows: np.ndarray, linked: Linked) -> Sorted:
     first_faces = first_rows(members)
     groups = members[first_faces]
     order = np.lexsort((first_faces, -np.bincount(members)[groups]))
-    number_of = np.zeros(len(linked.leaders) + 1, np.int32)
+    number_of = np.zeros(len(linked.leaders) + 1, np.int32)  # LEFT_OUT reads the spare last element.
     number_of[LEFT_OUT] = NO_GROUP
     number_of[groups[order]] = np.arange(1, len(order) + 1)
-    return Sorted(number_of[leaders], linked.search, linked.recall, linked.searched)
+    return Numbered(number_of[leaders], linked.search, linked.recall, linked.searched)

@@ -15,7 +15,7 @@ from faceindex.execution.rows import Block, load, rows_where
 from faceindex.execution.tables import ROW_NUMBER, Tables, join
 from faceindex.workspace.catalog import Catalog
 
-_SPREAD_ROWS = 16_384
+_MEASURED_ROWS = 16_384  # Whose distances from their means are measured at a time.
 _POSITION = "position"
 _SCHEMA = pa.schema({"id": pa.string(), "group": pa.int32(), "suggestion": pa.string()})
 
@@ -24,7 +24,7 @@ def typical_first(library: Library, groups: Groups) -> np.ndarray:
     """Return the faces' positions: group by group, the nearest to its mean first, and the left out last."""
     numbers = groups.numbers
     sizes = groups.sizes
-    last_ranked = np.count_nonzero(sizes[1:] > 1)
+    last_ranked = np.count_nonzero(sizes[1:] > 1)  # The groups of several faces have the lowest numbers.
     ranked = rows_where((numbers != NO_GROUP) & (numbers <= last_ranked))
     ranked = ranked[np.argsort(numbers[ranked], kind="stable")]
     _sort_within_groups(library, groups.rows, ranked, sizes[1 : last_ranked + 1])
@@ -79,8 +79,8 @@ def _nearest_first(codes: np.ndarray, group_sizes: np.ndarray, poor_faces: np.nd
     totals = Totals.empty(len(group_sizes), codes.shape[1])
     totals.add(codes[is_good], np.zeros(is_good.sum()), own[is_good])
     squared = np.empty(len(codes), np.float32)
-    for start in range(0, len(codes), _SPREAD_ROWS):
-        rows = slice(start, start + _SPREAD_ROWS)
+    for start in range(0, len(codes), _MEASURED_ROWS):
+        rows = slice(start, start + _MEASURED_ROWS)
         sizes = totals.sizes[own[rows], None].astype(np.float32)
         offsets = codes[rows] - totals.sums[own[rows]].astype(np.float32) / sizes
         squared[rows] = np.vecdot(offsets, offsets)

@@ -31,6 +31,7 @@ def walk_keys(url: str, span: Keys, most: float) -> tuple[dict[str, Status], lis
             found[path] = status
             continue
         if path not in listed_ahead:
+            # The next folders are listed at the same time, which hides the bucket's delay.
             next_folders = (name for name, is_file in islice(waiting, REQUESTS - 1) if not is_file)
             folders = [path, *(name for name in next_folders if name not in listed_ahead)]
             listings = map_on_threads(partial(_keys_in, url), folders, REQUESTS)
