@@ -188,7 +188,7 @@ class Grouping(TypedDict):
     threshold: float | None
     search: Literal["exact", "cells"]
     recall: float  # Of the neighbours that belong together, on a sample.
-    searched: int  # The faces whose neighbours were looked for. The others kept their last groups.
+    searched: int  # The faces that were grouped anew. The others kept their last groups.
     output: str | None
     report: str | None
     reason: str | None  # Why there was no face to group.

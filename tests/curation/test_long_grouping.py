@@ -10,9 +10,13 @@ from sklearn.metrics import adjusted_rand_score
 
 import faceindex
 from faceindex.curation.graph import cells, exact, regions
+from faceindex.curation.graph.steps import NOT_KEPT
 from faceindex.curation.grouping import in_region, link
 from faceindex.execution import tables
 from faceindex.report import exports
+from faceindex.store.commits.scratch import read_numbers
+from faceindex.store.objects import Store
+from faceindex.workspace.objections import Objection, Objections
 from tests.support import clusters, group
 
 PEOPLE = np.concatenate([np.arange(900) % 150, np.arange(140, 160).repeat(3)])
@@ -55,7 +59,7 @@ def test_after_an_add_only_the_new_faces_are_searched(url, tmp_path):
     assert afresh["searched"] == 960 and table == fresh_table
 
 
-def test_named_faces_leave_the_last_groups_and_erased_ones_leave_no_trace(url, tmp_path):
+def test_named_and_erased_faces_leave_the_last_groups(url, tmp_path):
     grouped(url)
     (tmp_path / "names.csv").write_text("id,subject\n0,Ada\n150,Ada\n")
     faceindex.label(url, tmp_path / "names.csv")
@@ -64,6 +68,32 @@ def test_named_faces_leave_the_last_groups_and_erased_ones_leave_no_trace(url, t
     faceindex.remove(url, id=["7"])
     summary, table = grouped(url)
     assert summary["faces"] == 897 and "7" not in table["id"].to_pylist()
+
+
+def test_the_next_run_drops_the_groups_of_erased_faces_from_the_record(url, tmp_path, monkeypatch):
+    source = group(tmp_path / "new.zarr", vectors=VECTORS[900:])
+    faceindex.add(source, url, id_prefix="new")
+    grouped(url)
+    faceindex.remove(url, id=[f"new{row}" for row in range(60)], keep_model=True)
+    assert grouped(url)[0]["searched"] == 0
+    assert len(read_numbers(Store(str(url)), "groups/last.npz")["groups"]) == 900
+
+    monkeypatch.setattr(link, "LONG_JOB_FACES", 1000)  # As if the index had become small.
+    grouped(url)
+    assert not (url / "groups/last.npz").exists()
+
+
+@pytest.mark.parametrize("alone", [800, 900])
+def test_faces_that_stay_alone_do_not_pass_for_those_of_a_last_grouping(url, monkeypatch, alone):
+    flags = np.where(np.arange(900) < alone, Objection.ALONE.value, 0)
+    monkeypatch.setattr(Objections, "have", lambda _, objection: flags & objection.value > 0)
+    summary = faceindex.group(url)
+    assert (summary["searched"], summary["alone"]) == (900, 900)
+
+
+def test_steps_differ_if_the_same_rows_are_cut_elsewhere():
+    rows = np.arange(9)
+    assert NOT_KEPT.of(rows[:3], rows[3:]) != NOT_KEPT.of(rows[:4], rows[4:])
 
 
 def test_a_damaged_or_unwritable_record_of_the_last_groups_is_done_without(url):

@@ -23,7 +23,7 @@ def _groups_found(grouping: Grouping) -> Iterator[str]:
     groups = counted(grouping["groups"] - grouping["alone"], "group")
     yield f"{faces}: {groups}, and {grouping['alone']:,} alone"
     rows = [
-        ("largest", ", ".join(map(str, grouping["largest"]))),
+        ("largest", ", ".join(map(str, grouping["largest"])) or "none"),
         ("with a suggested name", f"{grouping['suggested']:,}"),
     ]
     if grouping["left_out"]:

@@ -25,8 +25,9 @@ class Steps:
 
     def of(self, *inputs: object) -> Steps:
         """Return the step within this one that has these inputs. An array must be contiguous."""
-        parts = [each.data if isinstance(each, np.ndarray) else repr(each).encode() + b"," for each in inputs]
-        return replace(self, key=digest(self.key.encode(), *parts))
+        # Each has a digest of its own, or two arrays could be cut elsewhere and give the same key.
+        parts = [each.data if isinstance(each, np.ndarray) else repr(each).encode() for each in inputs]
+        return replace(self, key=digest("".join([self.key, *map(digest, parts)]).encode()))
 
     def once(self, compute: Callable[..., np.ndarray], *arguments: object) -> np.ndarray:
         """Return `compute(*arguments)`, or what an earlier run got for this step."""

@@ -57,5 +57,5 @@ class Linked(NamedTuple):
     leaders: np.ndarray
     search: Search
     recall: float
-    searched: int  # The faces whose neighbours were looked for. The rest kept their last groups.
+    searched: int  # The faces that were grouped anew. The rest kept their last groups.
     drift: int = 0  # The faces that have come since all were searched.

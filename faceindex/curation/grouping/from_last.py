@@ -4,6 +4,7 @@ The index keeps a number for each face's group, by segment. It holds nothing els
 that has been rewritten since counts as new.
 """
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,8 @@ from faceindex.store.objects import Staging, Store
 from faceindex.store.snapshot import Snapshot
 from faceindex.version import installed_version
 
-_NAME = "groups/last.npz"
+_FOLDER = "groups"
+_NAME = f"{_FOLDER}/last.npz"
 _UNSEEN = -2  # As the group of a face that the last grouping did not have.
 _MOST_DRIFT = 0.2  # When so many of the faces have come since all were searched, they all are again.
 _MOST_NEW_FACES = 50_000  # An exact search for more takes longer than to group all the faces in cells.
@@ -31,6 +33,7 @@ class Last(NamedTuple):
     search: Search
     recall: float
     drift: int  # As `Linked.drift`.
+    has_lost_segments: bool  # If so it must be replaced, since it may have the groups of erased faces.
 
 
 def remember(store: Store, snapshot: Snapshot, faces: Faces, linked: Linked) -> None:
@@ -50,6 +53,13 @@ def remember(store: Store, snapshot: Snapshot, faces: Faces, linked: Linked) -> 
     )
 
 
+def forget(store: Store) -> None:
+    """Delete any kept grouping, if the index can be written. It may have the groups of erased faces."""
+    with contextlib.suppress(OSError):
+        if _NAME in store.names(_FOLDER):
+            store.delete(_NAME)
+
+
 def last_grouping(store: Store, snapshot: Snapshot) -> Last | None:
     """Return the grouping that the index keeps, if it was of today's codes."""
     kept = read_numbers(store, _NAME)
@@ -61,7 +71,8 @@ def last_grouping(store: Store, snapshot: Snapshot) -> Last | None:
         earlier = earlier_start.pop(segment.images.name, None)
         if earlier is not None:
             groups[start : start + segment.rows] = kept["groups"][earlier : earlier + segment.rows]
-    return Last(groups, kept["search"].item(), kept["recall"].item(), kept["drift"].item())
+    search, recall, drift = (kept[key].item() for key in ("search", "recall", "drift"))
+    return Last(groups, search, recall, drift, has_lost_segments=bool(earlier_start))
 
 
 def link_from_last(faces: Faces, last: Last) -> Linked | None:

@@ -9,7 +9,7 @@ from faceindex.curation.graph.neighbours import Search, choose_search
 from faceindex.curation.graph.steps import NOT_KEPT, Steps, resumable
 from faceindex.curation.grouping.along_edges import bytes_to_link, link_exactly
 from faceindex.curation.grouping.faces import Faces, Linked
-from faceindex.curation.grouping.from_last import last_grouping, link_from_last, remember
+from faceindex.curation.grouping.from_last import forget, last_grouping, link_from_last, remember
 from faceindex.curation.grouping.in_cells import link_in_cells
 from faceindex.curation.grouping.linkage import LEFT_OUT, Rule
 from faceindex.curation.groups import NO_GROUP
@@ -45,22 +45,28 @@ def link_faces(
     """Sort the faces in these sorted rows into groups, by the search that `--search` asks for."""
     store = library.catalog.store
     snapshot = library.catalog.snapshot
+    is_long = len(rows) >= LONG_JOB_FACES
+    replaces_last = keeping.writes and keeping.keeps
+    if replaces_last and not is_long:
+        forget(store)
+
     rule = Rule.of(library.judge, len(rows))
     linkable_rows = rows[~library.objections.have(Objection.ALONE)[rows]]
     if not len(linkable_rows):
-        nobody = Linked(np.full(snapshot.images, LEFT_OUT, np.int32), "exact", 1.0, 0)
+        nobody = Linked(np.full(snapshot.images, LEFT_OUT, np.int32), "exact", 1.0, len(rows))
         return _numbered(library, rows, nobody)
 
-    is_long = len(rows) >= LONG_JOB_FACES
     job = resumable(store, snapshot.generation, linkable_rows, rule)
     with job if is_long and keeping.writes else contextlib.nullcontext(NOT_KEPT) as steps:
         faces = _faces(library, linkable_rows, rule, steps)
         last = last_grouping(store, snapshot) if is_long and keeping.reuses else None
         linked = link_from_last(faces, last) if last and search in ("auto", last.search) else None
-        del last
+        has_lost_segments = bool(last and last.has_lost_segments)
+        del last  # It has a number for every row.
         if not linked:
             linked = link_exactly(faces) if _is_exact(faces, search) else link_in_cells(faces)
-        if is_long and keeping.writes and keeping.keeps and linked.searched:
+            linked = linked._replace(searched=len(rows))  # Those that stay alone are grouped anew too.
+        if is_long and replaces_last and (linked.searched or has_lost_segments):
             remember(store, snapshot, faces, linked)
     return _numbered(library, rows, linked)
 
