@@ -40,6 +40,21 @@ def changed_columns(table: pa.Table, rows: np.ndarray, values: pa.Table) -> dict
     return changed
 
 
+def without_unused_categories(table: pa.Table) -> pa.Table:
+    """Drop the categories that no row has. One of them could describe someone who has been erased."""
+    for position, field in enumerate(table.schema):
+        if pa.types.is_dictionary(field.type):
+            table = table.set_column(position, field, _with_used_categories(table.column(position)))
+    return table
+
+
+def _with_used_categories(column: pa.ChunkedArray) -> pa.Array:
+    values = column.combine_chunks()
+    used = pc.unique(values.indices).drop_null().sort()
+    indices = pc.index_in(values.indices, used).cast(values.indices.type)
+    return pa.DictionaryArray.from_arrays(indices, values.dictionary.take(used), ordered=values.type.ordered)
+
+
 def among(values: pa.ChunkedArray, choices: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """Return whether each value is one of the choices."""
     return pc.is_in(values, choices).to_numpy(zero_copy_only=False)

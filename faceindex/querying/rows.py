@@ -36,13 +36,13 @@ def read_rows(store: Store, snapshot: Snapshot, code_length: int, segments: Sequ
     starts = np.cumsum([0, *(segment.rows for segment in segments)])
     codes = np.empty((starts[-1], code_length), np.int8)
 
-    def place_part(number: int) -> tuple[pa.Table, np.ndarray, np.ndarray]:
+    def copy_in_part(number: int) -> tuple[pa.Table, np.ndarray, np.ndarray]:
         """Put one segment's codes into the matrix, and return the rest."""
         part = _read_segment(store, segments[number], shows_quality, guesses_quality)
         codes[starts[number] : starts[number + 1]] = part.codes
         return part.names, part.quality, part.is_accepted
 
-    parts = list(map_on_threads(place_part, range(len(segments)), store.readers))
+    parts = list(map_on_threads(copy_in_part, range(len(segments)), store.readers))
     if not parts:
         return Rows(NAME_COLUMNS.empty_table(), codes, np.empty(0), np.empty(0, bool))
     tables, qualities, accepted = zip(*parts, strict=True)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +15,7 @@ from faceindex.store.objects import Store
 from faceindex.store.snapshot import FORMAT, Segment, Snapshot
 from faceindex.store.tables import read_table, with_large_strings
 from faceindex.system.threads import map_on_threads
-from faceindex.tables import among, changed_columns, with_columns
+from faceindex.tables import changed_columns, with_columns, without_unused_categories
 
 
 @dataclass(frozen=True)
@@ -45,10 +44,11 @@ class SortedRows:
         """Return the rows of another generation. Only the new faces have their codes read, and are sorted."""
         if not _have_like_parts(self.snapshot, snapshot):
             return self.read(store, snapshot, code_length)
-        spans = zip(self.snapshot.segments, pairwise(self.snapshot.starts), strict=True)
-        held = {segment.images: self.positions[start:stop] for segment, (start, stop) in spans}
+        # The name of a segment's faces stands for their ids too, and no decision changes it.
+        held = {segment.images: self.positions[span] for segment, span in self.snapshot.spans}
         kept = [segment for segment in snapshot.segments if segment.images in held]
-        if not kept or len(held) < len(self.snapshot.segments):
+        has_twins = len(held) < len(self.snapshot.segments)
+        if not kept or has_twins:
             return self.read(store, snapshot, code_length)
 
         parts = {segment.codes for segment in self.snapshot.segments}
@@ -59,18 +59,17 @@ class SortedRows:
             return SortedRows(snapshot, rows, positions, np.arange(len(positions), dtype=np.int32))
 
         new_segments = tuple(segment for segment in snapshot.segments if segment.images not in held)
-        new = (
-            read_rows(store, snapshot, code_length, new_segments)
-            if new_segments
-            else rows.take(positions[:0])
-        )
-        return _merged(snapshot, rows, positions, self.of(replace(snapshot, segments=new_segments), new))
+        if new_segments:
+            new_rows = read_rows(store, snapshot, code_length, new_segments)
+        else:
+            new_rows = rows.take(positions[:0])
+        new = self.of(replace(snapshot, segments=new_segments), new_rows)
+        return _merged(snapshot, rows, positions, new)
 
 
 def _have_like_parts(one: Snapshot, other: Snapshot) -> bool:
     """Say whether a face that is in both has the same code, and the same columns."""
-    model_ids = {snapshot.fit.model_id if snapshot.fit else "" for snapshot in (one, other)}
-    is_same_model = len(model_ids) == 1 and all(model_ids)
+    is_same_model = one.model_id == other.model_id != ""
     return is_same_model and one.columns == other.columns and one.format == other.format == FORMAT
 
 
@@ -91,15 +90,16 @@ def _with_new_names(store: Store, rows: Rows, relabelled: dict[Segment, np.ndarr
 
 
 def _merged(snapshot: Snapshot, rows: Rows, kept: np.ndarray, new: SortedRows) -> SortedRows:
-    """Return the rows that are at the `kept` positions, with the new ones put in their places."""
+    """Return the rows that are at the `kept` positions, with the new ones sorted in among them."""
     count = len(rows.codes)
     is_kept = np.zeros(count, bool)
     is_kept[kept] = True
+    new_ids = new.rows.names["id"].combine_chunks()
+    gaps = pc.search_sorted(rows.names["id"], new_ids).to_numpy().astype(int)
     # For each row to come, its position in a table of the old rows and then the new.
-    places = pc.search_sorted(rows.names["id"], new.rows.names["id"].combine_chunks()).to_numpy().astype(int)
-    sources = np.insert(np.arange(count, dtype=np.int32), places, count + np.arange(len(places)))
-    sources = sources[np.insert(is_kept, places, True)]
-    moves = np.full(count + len(places), GONE, np.int32)
+    sources = np.insert(np.arange(count, dtype=np.int32), gaps, count + np.arange(len(new_ids)))
+    sources = sources[np.insert(is_kept, gaps, True)]
+    moves = np.full(count + len(new_ids), GONE, np.int32)
     moves[sources] = np.arange(len(sources))
 
     new_segments = set(new.snapshot.segments)
@@ -109,13 +109,18 @@ def _merged(snapshot: Snapshot, rows: Rows, kept: np.ndarray, new: SortedRows) -
     positions[~is_new] = moves[kept]
     positions[is_new] = moves[count + new.positions]
 
-    merged = Rows(
-        pa.concat_tables([rows.names, new.rows.names]).take(sources),
-        *(_picked(old, fresh, sources) for old, fresh in zip(rows[1:], new.rows[1:], strict=True)),
-    )
+    names = pa.concat_tables([rows.names, new.rows.names]).take(sources)
+    arrays = (_picked(old, fresh, sources) for old, fresh in zip(rows[1:], new.rows[1:], strict=True))
+    merged = Rows(without_unused_categories(names), *arrays)
     # A face that has left may have been erased, and its code must then stay nowhere.
-    none_has_left = among(rows.names["id"].take(np.flatnonzero(~is_kept)), new.rows.names["id"]).all()
+    none_has_left = _are_among(rows, np.flatnonzero(~is_kept), new.rows)
     return SortedRows(snapshot, merged, positions, moves[:count] if none_has_left else None)
+
+
+def _are_among(rows: Rows, positions: np.ndarray, others: Rows) -> bool:
+    """Say whether the others have each of these rows, with the same id and the same code."""
+    found = pc.index_in(rows.names["id"].take(positions), others.names["id"])
+    return not found.null_count and np.array_equal(rows.codes[positions], others.codes[found.to_numpy()])
 
 
 def _picked(old: np.ndarray, new: np.ndarray, sources: np.ndarray) -> np.ndarray:

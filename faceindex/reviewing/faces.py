@@ -4,7 +4,6 @@ import copy
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -83,8 +82,7 @@ class Faces:
         return Faces(snapshot, table, self.layout)
 
     def _parts(self) -> dict[str, pa.Table]:
-        spans = zip(self.snapshot.segments, pairwise(self.snapshot.starts), strict=True)
-        return {segment.catalog: self._table.slice(start, stop - start) for segment, (start, stop) in spans}
+        return {segment.catalog: self._table[span] for segment, span in self.snapshot.spans}
 
     def __len__(self) -> int:
         return len(self._table)

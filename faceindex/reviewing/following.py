@@ -22,9 +22,8 @@ class Follower:
         self._committed_at = 0.0
         self._index = Index.open(url)
         self.store = self._index.store
-        self._recent: tuple[
-            Faces, ...
-        ] = ()  # The latest first. Views need one while a decision makes the next.
+        # The latest first. Views need one while a decision makes the next.
+        self._recent: tuple[Faces, ...] = ()
         self._view: View | None = None
         self._viewing = threading.Lock()
 

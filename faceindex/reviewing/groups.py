@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -57,7 +56,7 @@ class Grouping(NamedTuple):
         if spans and len(rows):
             former_rows = np.r_[*spans.values()]
             found = pc.index_in(faces.layout.face_keys[rows], pa.array(self.face_keys[former_rows]))
-            numbers[rows] = np.append(self.numbers[former_rows], _NEW)[found.fill_null(-1).to_numpy()]
+            numbers[rows] = pa.array(self.numbers[former_rows]).take(found).fill_null(_NEW)
         return numbers
 
 
@@ -68,19 +67,13 @@ def compute_grouping(keeping: Keeping, library: Library) -> Iterator[Grouping]:
     numbers = np.full(snapshot.images, _PASSED_OVER, np.int32)
     numbers[rows] = link_faces(library, rows, keeping=keeping).numbers
     numbers[library.objections.have(Objection.ALONE)] = _PASSED_OVER
-    yield Grouping(
-        snapshot, numbers, face_keys(read_columns(library.catalog.store, snapshot, [ID_KEY, DIGEST]))
-    )
+    catalog = read_columns(library.catalog.store, snapshot, [ID_KEY, DIGEST])
+    yield Grouping(snapshot, numbers, face_keys(catalog))
 
 
 def _spans(snapshot: Snapshot) -> dict[str, slice]:
     """Return the rows of each segment, by the name of its faces, which no decision changes."""
-    spans = zip(snapshot.segments, pairwise(snapshot.starts), strict=True)
-    return {segment.images.name: slice(*span) for segment, span in spans}
-
-
-def _model_id(snapshot: Snapshot) -> str:
-    return snapshot.fit.model_id if snapshot.fit else ""
+    return {segment.images.name: span for segment, span in snapshot.spans}
 
 
 @dataclass(frozen=True)
@@ -103,9 +96,7 @@ class Unnamed:
 
     @property
     def _has_new_codes(self) -> bool:
-        return self.grouping is None or _model_id(self.grouping.snapshot) != _model_id(
-            self.view.faces.snapshot
-        )
+        return self.grouping is None or self.grouping.snapshot.model_id != self.view.faces.snapshot.model_id
 
     @cached_property
     def ranked(self) -> np.ndarray:

@@ -39,10 +39,9 @@ class Layout:
     def photos(self) -> np.ndarray:
         """A number for each row, which the faces of one photo share."""
         locations = pc.dictionary_encode(self._table["_location"].combine_chunks()).indices.to_numpy()
-        places = mixed(
-            self._table[SOURCE_KEY].to_numpy(), locations, self._table["_row"].fill_null(0).to_numpy()
-        )
-        return pa.array(places).dictionary_encode().indices.to_numpy()
+        rows_in_file = self._table["_row"].fill_null(0).to_numpy()
+        photo_keys = mixed(self._table[SOURCE_KEY].to_numpy(), locations, rows_in_file)
+        return pa.array(photo_keys).dictionary_encode().indices.to_numpy()
 
 
 def face_keys(catalog: pa.Table) -> np.ndarray:

@@ -73,7 +73,9 @@ def photo_facts(view: View, row: int) -> PhotoFacts:
     records = view.faces.records(rows)
     taken = None
     if has_dates(view):
-        taken = as_records(pa.table({DATE_COLUMN: view.values(DATE_COLUMN, np.array([row]))}))[0][DATE_COLUMN]
+        dates = view.values(DATE_COLUMN, np.array([row]))
+        (record,) = as_records(pa.table({DATE_COLUMN: dates}))
+        taken = record[DATE_COLUMN]
     return PhotoFacts(
         photo=records[0]["photo"],
         location=unsigned(catalog["_location"][0].as_py()),

@@ -45,9 +45,8 @@ class Review:
         self.read_only = read_only
         self._follower = Follower(url)
         self._decider = deciding.Decider(self._follower, read_only, defer_upkeep)
-        self._grouping = Survey(
-            self._follower.store, partial(compute_grouping, Keeping(writes=not read_only))
-        )
+        keeping = Keeping(writes=not read_only)
+        self._grouping = Survey(self._follower.store, partial(compute_grouping, keeping))
         self._audit = Survey(self._follower.store, compute_audit)
         self._last_unnamed: Unnamed | None = None
         self._last_findings: OpenFindings | None = None
@@ -74,7 +73,7 @@ class Review:
 
     def close(self, wait: float = 5) -> None:
         """Give up any grouping or audit that is under way."""
-        for patience in (0, wait):
+        for patience in (0, wait):  # Both are told to stop before either is waited for.
             self._grouping.stop(patience)
             self._audit.stop(patience)
 

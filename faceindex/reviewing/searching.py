@@ -26,6 +26,7 @@ from faceindex.store.faces import read_faces
 DATE_COLUMN = "taken"
 _MOST_EXAMPLES = 1024  # Of a person's own faces, that the unnamed ones are compared with.
 _FIRST_NEIGHBOURS = 64
+_DEEPENING = 8  # How many times as many are found next, if all were near.
 _MOST_NEIGHBOURS = 1 << 20  # Of all the codes together. To find more costs as much as to try every face.
 
 
@@ -145,7 +146,7 @@ def _rows_near(view: View, codes: np.ndarray, squared: float) -> np.ndarray:
         nearest = view.contents.searcher.nearest(codes, k).faces
         found.append(nearest.rows[nearest.squared <= squared])
         codes = codes[nearest.squared[:, -1] <= squared]  # These may have more.
-        k *= 8
+        k *= _DEEPENING
     return np.unique(view.contents.held.row_numbers[np.concatenate(found)])
 
 

@@ -45,10 +45,9 @@ class Searcher:
         is_labelled = names["subject"].is_valid().to_numpy() & ~is_accepted
         self.labelled_count = int(np.count_nonzero(is_labelled))
         if earlier:
-            self._labelled: Subset = earlier.searcher._labelled.updated(codes, is_labelled, earlier.moves)
-            self._unlabelled: Subset = earlier.searcher._unlabelled.updated(
-                codes, ~is_labelled, earlier.moves
-            )
+            former, moves = earlier
+            self._labelled: Subset = former._labelled.updated(codes, is_labelled, moves)
+            self._unlabelled: Subset = former._unlabelled.updated(codes, ~is_labelled, moves)
         else:
             self._labelled = Subset.of(codes, is_labelled)
             self._unlabelled = Subset.of(codes, ~is_labelled)

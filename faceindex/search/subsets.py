@@ -9,7 +9,7 @@ from faceindex.search.gallery import Found, Gallery
 GONE = -1  # As a row number.
 _MOST_DRIFT = 1 / 16  # The share of the rows that may come and go before all are laid out again.
 _SPARE = 16  # Rows that are found beyond those asked for, in case some have left.
-_DEEPENING = 8
+_DEEPENING = 8  # How many times as many are found next, if those were too few.
 
 
 class Subset(NamedTuple):
@@ -25,10 +25,12 @@ class Subset(NamedTuple):
     def of(cls, codes: np.ndarray, is_member: np.ndarray) -> Subset:
         rows = np.flatnonzero(is_member)
         is_whole = len(rows) == len(codes)
-        return cls(Gallery(codes if is_whole else codes[rows]), rows, Gallery(codes[:0]), rows[:0], len(rows))
+        main = Gallery(codes if is_whole else codes[rows])
+        return cls(main, rows, Gallery(codes[:0]), rows[:0], len(rows))
 
     def updated(self, codes: np.ndarray, is_member: np.ndarray, moves: np.ndarray) -> Subset:
         """Return the subset of later codes. `moves` has each earlier row's new number, in the same order."""
+        # As an index, GONE picks the value that is appended.
         main_rows = np.append(moves, GONE)[self.main_rows]
         stays = np.append(is_member, False)[main_rows]
         main_rows[~stays] = GONE
@@ -36,14 +38,16 @@ class Subset(NamedTuple):
         is_extra[main_rows[stays]] = False
         extra_rows = np.flatnonzero(is_extra)
         staying = int(np.count_nonzero(stays))
-        if len(extra_rows) + len(main_rows) - staying > _MOST_DRIFT * len(codes):
+        gone = len(main_rows) - staying
+        if len(extra_rows) + gone > _MOST_DRIFT * len(codes):
             return self.of(codes, is_member)
         return Subset(self.main, main_rows, Gallery(codes[extra_rows]), extra_rows, staying + len(extra_rows))
 
     def nearest(self, probes: np.ndarray, k: int) -> Found:
         staying = self.size - len(self.extra)
         gone = len(self.main) - staying
-        in_main = self._nearest_in_main(probes, min(k, staying), min(gone, _SPARE) if k else 0)
+        spare = min(gone, _SPARE) if k else 0
+        in_main = self._nearest_in_main(probes, min(k, staying), spare)
         in_extra = self.extra.nearest(probes, k)
         return merge(in_main, Found(in_extra.squared, self.extra_rows[in_extra.rows]), k)
 

@@ -25,17 +25,17 @@ def listen(serving: Serving) -> Address:
     """Open the port. Nothing is opened beyond loopback without a certificate that can be used."""
     host = serving.host.strip("[]").lower()
     try:
-        family, _, _, _, place = socket.getaddrinfo(host, serving.port, type=socket.SOCK_STREAM)[0]
+        family, _, _, _, socket_address = socket.getaddrinfo(host, serving.port, type=socket.SOCK_STREAM)[0]
     except OSError, ValueError:
         raise InputError(f"--host {abridged(serving.host)}: no such address is known") from None
-    address = ipaddress.ip_address(place[0])
+    address = ipaddress.ip_address(socket_address[0])
     certified = _certified_names(serving)
     if not address.is_loopback and not certified:
         raise InputError(
             f"--host {host} is beyond loopback, where TLS is needed: give --tls-cert and --tls-key"
         )
     try:
-        listener = socket.create_server(place, family=family)
+        listener = socket.create_server(socket_address, family=family)
     except OSError as error:
         reason = os.strerror(error.errno or 0)
         raise InputError(f"cannot listen on port {serving.port} of {host}: {reason}; try --port 0") from None

@@ -7,7 +7,7 @@ open. To rename one, keep its stored name in `commits/snapshot_file.py`.
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, TypedDict
 
 lazy import pyarrow as pa
@@ -186,6 +186,17 @@ class Snapshot:
     def starts(self) -> list[int]:
         """The row number at which each segment starts, and then the number of rows."""
         return list(accumulate((segment.rows for segment in self.segments), initial=0))
+
+    @property
+    def spans(self) -> list[tuple[Segment, slice]]:
+        """Each segment, with its row numbers."""
+        rows = [slice(start, stop) for start, stop in pairwise(self.starts)]
+        return list(zip(self.segments, rows, strict=True))
+
+    @property
+    def model_id(self) -> str:
+        """The fit's, or "" without one."""
+        return self.fit.model_id if self.fit else ""
 
     @property
     def urls(self) -> dict[int, str]:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from faceindex.schema import SOURCE_KEY
 from faceindex.store.objects import Staging, Store, has_content
+from faceindex.tables import without_unused_categories
 
 _CODE_BYTES = "code.list.element"  # Parquet's path to the values inside the codes.
 
@@ -27,9 +27,7 @@ def read_table(store: Store, name: str, columns: Sequence[str] | None = None) ->
 
 
 def to_parquet(table: pa.Table) -> bytes:
-    for position, field in enumerate(table.schema):
-        if pa.types.is_dictionary(field.type):
-            table = table.set_column(position, field, _without_unused_categories(table.column(position)))
+    table = without_unused_categories(table)
     repeating = [field.name for field in table.schema if _values_repeat(field)]
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, use_dictionary=[*repeating, _CODE_BYTES], write_page_checksum=True)
@@ -45,14 +43,6 @@ def _values_repeat(field: pa.Field) -> bool:
     if field.name == SOURCE_KEY:
         return True
     return field.type != pa.uint64() and field.name not in ("id", "_row")
-
-
-def _without_unused_categories(column: pa.ChunkedArray) -> pa.Array:
-    """Drop the categories that no row has. One of them could describe someone who has been erased."""
-    values = column.combine_chunks()
-    used = pc.unique(values.indices).drop_null().sort()
-    indices = pc.index_in(values.indices, used).cast(values.indices.type)
-    return pa.DictionaryArray.from_arrays(indices, values.dictionary.take(used), ordered=values.type.ordered)
 
 
 def with_large_strings(table: pa.Table) -> pa.Table:

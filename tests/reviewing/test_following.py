@@ -95,6 +95,28 @@ def test_the_code_of_a_removed_face_is_nowhere_in_an_index_that_has_followed(rev
     assert review.index.contents.held.moves is None
 
 
+def test_a_removed_code_goes_even_if_another_face_has_taken_its_id_meanwhile(url):
+    faceindex.add(more(0), url)
+    index = faceindex.Index(url)
+    code = np.array(rows(url)["0a"]["code"], np.int8).tobytes()
+    index.search_vectors(VECTORS[:1])
+    faceindex.remove(url, id="0a")
+    faceindex.add({"vectors": VECTORS[[7]] + 0.1, "ids": ["0a"]}, url, readmit=True)
+    assert index.refresh() and "0a" in rows(url)
+    assert code not in pickle.dumps(index)
+
+
+def test_no_category_of_a_removed_face_is_left_in_the_answers(url, tmp_path):
+    notes = pa.array(["Secret", "plain"]).dictionary_encode()
+    source = {"id": ["a", "b"], "vector": (VECTORS[:2] + 0.1).tolist(), "note": notes}
+    pq.write_table(pa.table(source), tmp_path / "more.parquet")
+    index = faceindex.add(tmp_path / "more.parquet", url)
+    assert "Secret" in str(index.search_vectors(VECTORS[:1]))
+    faceindex.remove(url, id="a")
+    index.refresh()
+    assert "Secret" not in str(index.search_vectors(VECTORS[:1]))
+
+
 def test_the_last_groups_outlast_a_rewritten_segment_without_a_new_grouping(review):
     first, *others = ids(group_of(review, 59)["faces"])
     review.close()

@@ -39,9 +39,7 @@ NAMES = st.lists(st.sampled_from(table(1, 0).column_names), min_size=1, unique=T
 @given(st.sampled_from([1, 2, 300]), st.integers(0, 99), NAMES)
 def test_it_is_what_a_whole_rewrite_gives(rows, seed, names):
     old = from_parquet(to_parquet(table(rows, seed)))
-    new = from_parquet(to_parquet(table(rows, seed + 1))).select(
-        names
-    )  # Its `subject` may be of another type.
+    new = from_parquet(to_parquet(table(rows, seed + 1)))  # Its `subject` may be of another type.
     columns = {name: new[name] for name in names}
     assert StoredTable(to_parquet(old)).with_columns(columns) == to_parquet(with_columns(old, columns))
 
