@@ -1,4 +1,4 @@
-"""The one place that runs an ONNX network: on OpenVINO, in the calling thread, on any number of threads."""
+"""The one module that runs an ONNX network: on OpenVINO, in the calling thread, on any number of threads."""
 
 import functools
 import hashlib
@@ -97,14 +97,10 @@ class _Copy:
         self._label = weights.label
         self._has_run = False
         file = weights.read()
-        core = _core()
+        _core()  # Outside the `try`, since an engine that does not load is no fault of the file.
         build = build._replace(bfloat16=build.bfloat16 and has_bfloat16())
         try:
-            # Loading a compiled network takes a quarter of the time of compiling it.
-            compiled = cached(
-                (hashlib.sha256(file).digest(), build, _compiler()), lambda: _compile(file, build)
-            )
-            network = core.import_model(io.BytesIO(compiled[1:]), "CPU", _settings(compiled[0]))
+            network = _load(file, build)
             self._names = [output.any_name for output in network.outputs]
             self._request = network.create_infer_request()
         except MemoryError:
@@ -128,19 +124,35 @@ class _Copy:
         return dict(zip(self._names, results.values(), strict=True))
 
 
-def _compile(file: bytes, build: _Build) -> bytes:
-    """Return a byte that says whether the network rounds to bfloat16, and then OpenVINO's own form of it."""
+def _load(file: bytes, build: _Build) -> Any:
+    """Return a compiled network, from the cache if it can: that takes a quarter of the time of compiling."""
+
+    def export() -> bytes:
+        """Return a byte that says whether it rounds to bfloat16, and then OpenVINO's own form of it."""
+        network, rounds = _compile(file, build)
+        exported: io.BytesIO = network.export_model()
+        return bytes([rounds]) + exported.getvalue()
+
+    try:
+        stored = cached((hashlib.sha256(file).digest(), build, _compiler()), export)
+        return _core().import_model(io.BytesIO(stored[1:]), "CPU", _settings(bool(stored[0])))
+    except RuntimeError, OSError:  # What only saves time must not stop a job.
+        network, _ = _compile(file, build)
+        return network
+
+
+def _compile(file: bytes, build: _Build) -> tuple[Any, bool]:
+    """Return the compiled network, and whether it rounds to bfloat16."""
     model = _read_model(file)
     model.reshape([1, 3, build.height, build.width])
     if build.takes_pixels:
         model = _taking_pixels(model)
     rounds = build.bfloat16 and len(model.get_ops()) > _FEW_OPERATIONS
     _join_heads(model)
-    compiled: io.BytesIO = _core().compile_model(model, "CPU", _settings(rounds)).export_model()
-    return bytes([rounds]) + compiled.getvalue()
+    return _core().compile_model(model, "CPU", _settings(rounds)), rounds
 
 
-def _settings(rounds: int) -> dict[str, object]:
+def _settings(rounds: bool) -> dict[str, object]:
     # Left to itself, OpenVINO would round wherever it can, and to float16 on ARM.
     return {**_IN_THE_CALLING_THREAD, "INFERENCE_PRECISION_HINT": "bf16" if rounds else "f32"}
 

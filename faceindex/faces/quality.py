@@ -51,14 +51,15 @@ def _middles(faces: np.ndarray) -> np.ndarray:
     brows = height * 3 // 14
     chin = height * 13 // 14
     middles = in_grey(faces[:, brows:chin, margin : width - margin])
-    # One tall image shrinks to the same pixels in one call. Enlarging would read across the faces' edges.
-    stacks = [middles] if chin - brows >= _HEIGHT else middles[:, None]
-    small = [
-        cv2.resize(
-            stack.reshape(-1, stack.shape[2]),
-            (_WIDTH, _HEIGHT * len(stack)),
-            interpolation=cv2.INTER_LINEAR_EXACT,
-        )
-        for stack in stacks
-    ]
-    return np.concatenate(small).reshape(-1, _HEIGHT, _WIDTH)
+    if chin - brows >= _HEIGHT:
+        return _resized_as_one(middles)
+    # Enlarging would read across the faces' edges.
+    return np.concatenate([_resized_as_one(middle[None]) for middle in middles])
+
+
+def _resized_as_one(middles: np.ndarray) -> np.ndarray:
+    """Resize them in one call, as one tall image. It shrinks to the same pixels as each by itself."""
+    count, _, width = middles.shape
+    tall = middles.reshape(-1, width)
+    small = cv2.resize(tall, (_WIDTH, _HEIGHT * count), interpolation=cv2.INTER_LINEAR_EXACT)
+    return small.reshape(count, _HEIGHT, _WIDTH)

@@ -5,6 +5,7 @@ That takes a fifth of the time of decoding a camera's photo.
 """
 
 import ctypes
+import os
 import platform
 
 # By the names that glibc reads from the environment. `mallopt` knows them by number.
@@ -13,7 +14,8 @@ _NUMBERS = frozendict(MALLOC_TRIM_THRESHOLD_=-1, MALLOC_MMAP_THRESHOLD_=-3)
 
 
 def keep_freed_memory() -> None:
-    """Apply the settings to this whole process, for good."""
+    """Apply the settings to this whole process, for good, except those that the user has set."""
     if platform.libc_ver()[0] == "glibc":
         for name, value in SETTINGS.items():
-            ctypes.CDLL(None).mallopt(_NUMBERS[name], value)
+            if name not in os.environ:
+                ctypes.CDLL(None).mallopt(_NUMBERS[name], value)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import stat
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -30,20 +31,30 @@ def cached(key: object, make: Callable[[], bytes]) -> bytes:
 
 def _folder() -> Path | None:
     """Return the cache's folder, unless the user wants none or has no home."""
+    named = os.environ.get(_SETTING)
+    if named is not None:
+        return Path(os.path.expanduser(named)) if named else None
     base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    if _SETTING in os.environ:
-        return Path(named) if (named := os.environ[_SETTING]) else None
     return Path(base, "faceindex") if os.path.isabs(base) else None
 
 
 def _read(path: Path) -> bytes | None:
     try:
         with path.open("rb") as file:
+            if not _is_ours_alone(os.fstat(file.fileno())):
+                return None
             digest = file.read(_DIGEST_BYTES)
             content = file.read()
     except OSError:
         return None
     return content if digest == xxh3_128_digest(content) else None
+
+
+def _is_ours_alone(status: os.stat_result) -> bool:
+    """Say whether no other user can have written a file. A folder may be shared, as a home in /tmp is."""
+    if os.name != "posix":
+        return True
+    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
 def _write(path: Path, content: bytes) -> None:

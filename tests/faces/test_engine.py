@@ -117,6 +117,15 @@ def test_a_network_is_compiled_once_and_gives_the_same_bits_from_the_cache(tmp_p
     np.testing.assert_equal(in_a_new_process(), first)
 
 
+def test_a_cached_network_that_does_not_load_is_compiled_to_the_same_bits(tmp_path, monkeypatch):
+    weights = fetch("network", str(headed(tmp_path / "n.onnx")))
+    planes = np.random.default_rng(0).random((3, 20, 12), np.float32)
+    first = engine.run_on_planes(weights, planes, bfloat16=False)
+    engine._idle_copies.cache_clear()
+    monkeypatch.setattr(engine, "cached", lambda key, make: bytes(1000))
+    np.testing.assert_equal(engine.run_on_planes(weights, planes, bfloat16=False), first)
+
+
 FIRST_RUNS_AT_ONCE = """
 import sys, threading, time
 import numpy as np

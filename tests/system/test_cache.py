@@ -28,6 +28,15 @@ def test_a_damaged_file_is_made_again(folder, damage):
     assert cached("key", lambda: b"third") == b"second"
 
 
+def test_a_file_that_another_user_could_have_written_is_made_again(folder, monkeypatch):
+    cached("key", lambda: b"first")
+    (path,) = folder.iterdir()
+    path.chmod(0o666)
+    assert cached("key", lambda: b"second") == b"second"
+    monkeypatch.setattr(os, "geteuid", lambda: path.stat().st_uid + 1)
+    assert cached("key", lambda: b"third") == b"third"
+
+
 @pytest.mark.parametrize("setting", ["", "file/cache"])
 def test_all_works_without_a_folder(tmp_path, monkeypatch, setting):
     monkeypatch.chdir(tmp_path)
@@ -45,10 +54,6 @@ def test_the_oldest_files_give_way_and_others_stay(folder, monkeypatch):
         os.utime(path, (1, 1))
     for key, size in {"newer": 1000, "newest": 1000, "too large": 3000}.items():
         cached(key, bytes(size).lower)
-    assert [len(cached(key, bytes)) for key in ("newer", "newest", "oldest", "too large")] == [
-        1000,
-        1000,
-        0,
-        0,
-    ]
+    sizes = [len(cached(key, bytes)) for key in ("newer", "newest", "oldest", "too large")]
+    assert sizes == [1000, 1000, 0, 0]
     assert (folder / "notes.txt").exists()
