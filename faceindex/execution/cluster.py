@@ -16,6 +16,7 @@ from faceindex.execution.runner import Runner, on_threads
 from faceindex.execution.sizing import Size, local_size
 from faceindex.kernels.blas import one_blas_thread
 from faceindex.settings.groups import Cluster, InProcess
+from faceindex.system.allocator import return_freed_memory
 from faceindex.system.machine import usable_cores, usable_memory
 from faceindex.system.process import while_wanted
 lazy from faceindex.execution import local
@@ -100,6 +101,7 @@ def _moved_to(runner: Runner, backend: OnCluster) -> Iterator[None]:
     """Run the rest of the job on a cluster, and take its tasks off however it ends."""
     workers = backend.client.scheduler_info(n_workers=-1)["workers"].values()
     runner.backend = backend
+    return_freed_memory()
     if workers:  # The last may have just left.
         runner.workers = len(workers)
         runner.threads = max(worker["nthreads"] for worker in workers)

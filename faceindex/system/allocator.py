@@ -11,11 +11,19 @@ import platform
 # By the names that glibc reads from the environment. `mallopt` knows them by number.
 SETTINGS = frozendict(MALLOC_TRIM_THRESHOLD_=128 << 20, MALLOC_MMAP_THRESHOLD_=32 << 20)
 _NUMBERS = frozendict(MALLOC_TRIM_THRESHOLD_=-1, MALLOC_MMAP_THRESHOLD_=-3)
+_FRUGAL_BYTES = 1 << 20
+_changed: list[str] = []
 
 
 def keep_freed_memory() -> None:
-    """Apply the settings to this whole process, for good, except those that the user has set."""
+    """Apply the settings to this whole process, except those that the user has set."""
     if platform.libc_ver()[0] == "glibc":
-        for name, value in SETTINGS.items():
-            if name not in os.environ:
-                ctypes.CDLL(None).mallopt(_NUMBERS[name], value)
+        _changed[:] = [name for name in SETTINGS if name not in os.environ]
+    for name in _changed:
+        ctypes.CDLL(None).mallopt(_NUMBERS[name], SETTINGS[name])
+
+
+def return_freed_memory() -> None:
+    """Undo `keep_freed_memory`, if it was called. A cluster's client decodes nothing, and stays small."""
+    for name in _changed:
+        ctypes.CDLL(None).mallopt(_NUMBERS[name], _FRUGAL_BYTES)
