@@ -104,6 +104,7 @@ def test_every_face_of_a_large_group_is_shown_before_it_is_named(tab, tmp_path):
     faceindex.build(group(tmp_path / "v.zarr", vectors=clusters(people, 96, 0.35)), url)
     with faceindex.serve(url, port=0) as server:
         page = tab(server, "groups")
+        go_to_group(page, 470)  # Until the grouping is done, the tiles are loose faces.
         page.locator(".tile").first.press("End")
         expect(page.locator(".tile")).to_have_count(470)
         shown = set(page.locator(".tile").all_inner_texts())
